@@ -1,0 +1,1 @@
+"""One table of CUDA toolkits and targets, and the tools that hold binaries to it."""

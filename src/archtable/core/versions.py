@@ -1,0 +1,50 @@
+"""CUDA versions and compute capabilities. Both are pairs of integers, so 13.10 follows 13.9."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .errors import InputError, quoted
+
+
+@dataclass(frozen=True, order=True)
+class Version:
+    major: int
+    minor: int
+
+    @classmethod
+    def parse(cls, text: str) -> Version:
+        """Read 12.8, 12.8.1, v12.8 or 13. A patch number never changes the targets."""
+        match = re.fullmatch(
+            r"(?:cuda[ -]?|v)?(\d\d?)(?:\.(\d\d?)(?:\.\d{1,4})?)?", text.strip().lower(), re.ASCII
+        )
+        if not match:
+            raise InputError(f"{quoted(text)} is not a version. Write it as MAJOR.MINOR.")
+        return cls(int(match[1]), int(match[2] or 0))
+
+    @property
+    def tag(self) -> str:
+        """The name in file names and build strings."""
+        return f"cuda{self.major}{self.minor}"
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+@dataclass(frozen=True, order=True)
+class Capability:
+    major: int
+    minor: int
+
+    @classmethod
+    def parse(cls, text: str) -> Capability:
+        match = re.fullmatch(r"(?:sm[_-]?)?([1-9]\d?)\.?(\d)[af]?", text.strip().lower(), re.ASCII)
+        if not match:
+            raise InputError(
+                f"{quoted(text)} is not a compute capability. Write it as MAJOR.MINOR."
+            )
+        return cls(int(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"

@@ -1,0 +1,1 @@
+"""Reading and editing archs.yaml. Needs PyYAML alone: kernel packages build with it."""

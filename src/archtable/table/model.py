@@ -1,0 +1,149 @@
+"""The table's contents, and the variants that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from ..core.builds import Build, Group
+from ..core.errors import InputError, quoted, suggest
+from ..core.rules import Rules
+from ..core.targets import Target
+from ..core.versions import Capability, Version
+
+REBUILDS_PER_TOOLKIT = 1000
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    version: Version
+    targets: frozenset[Target]  # as cubins; each has PTX too
+    driver: str | None = None
+    ptx: Version | None = None
+    gcc: int | None = None
+
+    def has(self, target: Target) -> bool:
+        return target.cubin in self.targets
+
+
+@dataclass(frozen=True)
+class Feature:
+    first: Capability | None
+    only: frozenset[Target]
+
+    def is_in(self, target: Target) -> bool:
+        return target.capability >= self.first if self.first else target.cubin in self.only
+
+
+@dataclass(frozen=True)
+class GroupSpec:
+    name: str
+    needs: tuple[Feature, ...]
+    tuned_for: tuple[Capability, ...]
+
+    def select(self, targets: Iterable[Target]) -> Group:
+        images = (t for t in sorted(targets) if all(need.is_in(t) for need in self.needs))
+        return Group(self.name, tuple(images), self.tuned_for)
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    groups: tuple[GroupSpec, ...]
+    rebuilds: Mapping[Version, int]
+
+    def build_number(self, toolkit: Version) -> int:
+        """Rises with the toolkit, so that the solver takes the newest that the driver allows."""
+        rank = toolkit.major * 100 + toolkit.minor
+        return rank * REBUILDS_PER_TOOLKIT + self.rebuilds.get(toolkit, 0)
+
+    def build_string(self, toolkit: Version) -> str:
+        return f"{toolkit.tag}_{self.build_number(toolkit)}"
+
+
+@dataclass(frozen=True)
+class Variant:
+    toolkit: Version
+    targets: tuple[Target, ...]
+    driver_floor: Version
+    gcc: int
+    glibc: Version
+
+    def build_of(self, package: Package) -> Build:
+        groups = (spec.select(self.targets) for spec in package.groups)
+        return Build(self.toolkit, self.driver_floor, tuple(g for g in groups if g.images))
+
+
+@dataclass(frozen=True)
+class Table:
+    built: tuple[Version, ...]
+    targets: tuple[Target, ...]
+    platforms: tuple[str, ...]
+    gcc: int
+    glibc: Version
+    packages: Mapping[str, Package]
+    toolkits: Mapping[Version, Toolkit]  # oldest first
+    gpus: Mapping[Capability, tuple[str, ...]]
+    generations: Mapping[str, tuple[Target, ...]]  # by lower-case name
+    rules: Rules
+
+    def toolkit(self, version: Version) -> Toolkit:
+        if version not in self.toolkits:
+            raise InputError(
+                f"the table does not know CUDA {version}. Use one of "
+                f"{', '.join(map(str, self.toolkits))}, or add it with "
+                f"`archtable bump {version} --nvcc PATH`."
+            )
+        return self.toolkits[version]
+
+    def package(self, name: str) -> Package:
+        if name not in self.packages:
+            raise InputError(
+                f"the table has no package {quoted(name)}. {suggest(name, self.packages)}"
+            )
+        return self.packages[name]
+
+    def variant(self, version: Version) -> Variant:
+        toolkit = self.toolkit(version)
+        # Cubins run on any driver of their major, so its oldest build serves all older drivers.
+        has_older = any(other.major == version.major and other < version for other in self.built)
+        return Variant(
+            version,
+            tuple(filter(toolkit.has, self.targets)),
+            version if has_older else Version(version.major, 0),
+            min(self.gcc, toolkit.gcc or self.gcc),
+            self.glibc,
+        )
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(map(self.variant, self.built))
+
+    def builds_of(self, package: Package) -> tuple[Build, ...]:
+        return tuple(variant.build_of(package) for variant in self.variants)
+
+    def driver_for(self, cuda: Version) -> str:
+        """The first driver release that supports this CUDA version, in words."""
+        toolkit = self.toolkits.get(cuda)
+        return toolkit.driver if toolkit and toolkit.driver else f"one for CUDA {cuda}"
+
+    def why_not(self, target: Target, version: Version) -> str:
+        """Explain a target that a toolkit lacks."""
+        having = [each.version for each in self.toolkits.values() if each.has(target)]
+        if having and version < having[0]:
+            return (
+                f"{target} needs CUDA {having[0]} or later, but {version} was asked for. "
+                f"Use CUDA {having[0]}, or drop the target."
+            )
+        if having:
+            return (
+                f"the last toolkit for {target} is CUDA {having[-1]}, but {version} was asked for. "
+                f"Use CUDA {having[-1]}, or drop the target."
+            )
+        capability = target.capability
+        if Version(capability.major, capability.minor) in self.toolkits and not target.suffix:
+            return (
+                f"{capability} is a CUDA version, not a GPU architecture. "
+                "List the GPUs' compute capabilities instead."
+            )
+        return f"no toolkit in the table has {target}. Check its number and its suffix."
