@@ -1,0 +1,10 @@
+"""Builds a kernel package. Each package links this file in, beside `kernel_build`."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path.cwd()))
+
+from kernel_build.setuptools_hooks import setup
+
+setup()
