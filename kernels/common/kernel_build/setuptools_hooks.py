@@ -1,6 +1,5 @@
 """Teaches setuptools to build a package's library. The library uses no Python API."""
 
-import os
 from pathlib import Path
 
 import setuptools
@@ -10,9 +9,6 @@ from setuptools.command.build_ext import build_ext
 from .compile import build_library
 from .core.errors import InputError
 from .toolchain import find_torch
-
-# The conda recipes ship the library in a package of its own.
-PYTHON_ONLY = "KERNEL_BUILD_PYTHON_ONLY"
 
 
 class BuildLibrary(build_ext):
@@ -36,9 +32,6 @@ class BinaryDistribution(setuptools.Distribution):
 
 
 def setup() -> None:
-    if os.environ.get(PYTHON_ONLY):
-        setuptools.setup()
-        return
     setuptools.setup(
         distclass=BinaryDistribution,
         cmdclass={"build_ext": BuildLibrary, "bdist_wheel": AnyPythonWheel},

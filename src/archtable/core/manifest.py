@@ -33,7 +33,7 @@ class Manifest:
         return library.with_name(library.name.removesuffix(".so") + SUFFIX)
 
     @classmethod
-    def read(cls, path: Path) -> Manifest:
+    def read(cls, path: Path, shown_as: str | None = None) -> Manifest:
         try:
             data = json.loads(path.read_bytes())
             if data["format"] != FORMAT:
@@ -53,7 +53,7 @@ class Manifest:
             )
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{path.name} cannot be read ({error}). Reinstall or rebuild the package."
+                f"{shown_as or path} cannot be read ({error}). Reinstall or rebuild the package."
             ) from error
 
     def to_json(self) -> str:

@@ -1,0 +1,78 @@
+"""What a conda package file is called, and the digest of its sources."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import archives
+from ..core.errors import InputError
+from ..table.digest import DIGEST_FILE
+
+NOARCH = "noarch"
+SUBDIR = re.compile(r"noarch|(linux|osx|win)-\w+")
+
+
+@dataclass(frozen=True, order=True)
+class PackageFile:
+    subdir: str
+    name: str
+    version: str
+    build: str
+    extension: str
+
+    @classmethod
+    def parse(cls, subdir: str, file_name: str) -> PackageFile:
+        match = re.fullmatch(r"(.+)-([^-]+)-([^-]+?)(\.conda|\.tar\.bz2)", file_name)
+        if not match:
+            raise InputError(f"{file_name} is not named NAME-VERSION-BUILD. Restore its name.")
+        return cls(subdir, *match.groups())
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}-{self.version}-{self.build}{self.extension}"
+
+    @property
+    def recipe(self) -> str:
+        """Both outputs of a recipe give the same answer: NAME is noarch, and libNAME is not."""
+        return self.name if self.subdir == NOARCH else self.name.removeprefix("lib")
+
+    @property
+    def release(self) -> tuple[str, str, str]:
+        """Shared by both outputs of one build, on every platform."""
+        return self.recipe, self.version, self.build
+
+    @property
+    def toolkit_tag(self) -> str:
+        return self.build.partition("_")[0]
+
+    @property
+    def build_number(self) -> int:
+        number = self.build.rpartition("_")[2]
+        return int(number) if number.isdecimal() else 0
+
+    def __str__(self) -> str:
+        return f"{self.subdir}/{self.file_name}"
+
+
+def packages_in(folder: Path) -> dict[PackageFile, Path]:
+    return {
+        PackageFile.parse(path.parent.name, path.name): path
+        for path in sorted(folder.glob("*/*"))
+        if SUBDIR.fullmatch(path.parent.name) and path.name.endswith(archives.CONDA_SUFFIXES)
+    }
+
+
+def digest_of(path: Path) -> str:
+    """The source digest that the package records, or else the digest of its bytes."""
+    with archives.members(path) as members:
+        for name, content in members:
+            if name.name == DIGEST_FILE and name.parts[0] == "share":
+                return content.read(256).decode().strip()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

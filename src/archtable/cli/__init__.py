@@ -1,0 +1,47 @@
+"""The `archtable` command. Only this layer prints."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .common import reporting_errors
+
+# Each is a module here, loaded on demand: `generate` must work with PyYAML alone.
+COMMANDS = {
+    "generate": "write the files that follow from the table",
+    "flags": "check an arch list against a toolkit, and print it for a build system",
+    "jit-target": "print the target to give NVRTC for a GPU",
+    "covers": "say whether code built for an arch list runs on a GPU",
+    "audit": "list and check the GPU images in a package, library or folder",
+    "doctor": "say whether each CUDA package in an environment runs on a GPU",
+    "bump": "add a toolkit to those built, or retire one",
+    "rebuild": "raise a recipe's rebuild number, to release a fix",
+    "matrix": "list recipe x toolkit x platform",
+    "publish": "merge builders' output into a channel",
+    "yank": "take a build out of a channel's index",
+}
+_TABLE_HELP = "the table (default: ./archs.yaml if present, else the bundled one)"
+
+
+def main(arguments: Sequence[str] | None = None, default_table: str | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        prog="archtable",
+        description="One table of CUDA toolkits and targets, and the tools that follow from it.",
+        epilog="Exit codes: 0 yes, 1 no or mismatch, 2 bad input.",
+    )
+    parser.add_argument("--table", metavar="FILE", default=default_table, help=_TABLE_HELP)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name in arguments:
+            module = importlib.import_module(f".{name.replace('-', '_')}", __name__)
+            command.description = module.__doc__
+            command.add_argument(
+                "--table", metavar="FILE", default=argparse.SUPPRESS, help=_TABLE_HELP
+            )
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    options = parser.parse_args(arguments)
+    return reporting_errors(lambda: options.run(options))

@@ -1,0 +1,59 @@
+"""What the subcommands share: the table, exit codes and output."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+from ..table import load
+from ..table.model import Table
+
+YES, NO, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+SCHEMA_VERSION = 1
+
+
+def table_path(options: argparse.Namespace) -> Path:
+    if options.table:
+        return Path(options.table)
+    return Path(load.FILE_NAME) if Path(load.FILE_NAME).exists() else load.BUNDLED
+
+
+def read_table(options: argparse.Namespace) -> Table:
+    return load.load(table_path(options))
+
+
+def project_root(options: argparse.Namespace) -> Path:
+    """Generated files go beside the table, or here when the table is the bundled one."""
+    path = table_path(options)
+    return Path() if path is load.BUNDLED else path.parent
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def print_json(**fields: Any) -> None:
+    print(json.dumps({"schema_version": SCHEMA_VERSION, **fields}, indent=2))
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def reporting_errors(run: Callable[[], int]) -> int:
+    try:
+        return run()
+    except InputError as error:
+        note(str(error))
+    except BrokenPipeError:
+        sys.stdout = None  # or Python's last flush fails again
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        note(f"{where}{error.strerror or error}. Check the path, its permissions and the disk.")
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return INTERRUPTED
+    return BAD_INPUT

@@ -1,0 +1,47 @@
+"""Changing several files so that a failure leaves none of them half-written."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def replace_all(contents: Mapping[Path, bytes]) -> None:
+    """Write every file beside its place first, then move them in, in the order given."""
+    pending = {path: path.with_name(f".{path.name}.{os.getpid()}.pending") for path in contents}
+    for path in contents:
+        if path.is_dir():
+            raise IsADirectoryError(21, "a folder is in the way of this file", str(path))
+    try:
+        for path, data in contents.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            pending[path].write_bytes(data)
+            if path.exists():
+                shutil.copymode(path, pending[path])
+            flush(pending[path])
+        for path, temporary in pending.items():
+            temporary.replace(path)
+            flush(path.parent)
+    finally:
+        for temporary in pending.values():
+            if temporary.parent.is_dir():
+                temporary.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for other holders. The kernel frees the lock if its holder is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
