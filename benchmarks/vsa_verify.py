@@ -1,0 +1,71 @@
+"""Checks the answers that the VSA benchmark times."""
+
+from collections.abc import Sequence
+
+import torch
+import vsa_kernel
+from torch import Tensor
+from vsa_inputs import Inputs, Shape
+from vsa_kernel import _reference as reference
+from vsa_peers import Contender
+
+_NAMES = ("out", "grad_q", "grad_k", "grad_v", "grad_gate")
+
+
+def against_reference(inputs: Inputs) -> dict[str, float]:
+    """The sparse call's errors in the last head, on a sample of query blocks.
+
+    With grad_out zero elsewhere, that sample also determines all of grad_k and grad_v.
+    """
+    count = len(inputs.sizes)
+    blocks = torch.linspace(0, count - 1, 12, device="cuda").long()
+    rows = torch.arange(count * 64, device="cuda").view(count, 64)[blocks].flatten()
+    grad_out = torch.zeros_like(inputs.grad_out)
+    grad_out[:, :, rows] = inputs.grad_out[:, :, rows]
+
+    q, k, v = (x.detach().requires_grad_() for x in (inputs.q, inputs.k, inputs.v))
+    out, _ = vsa_kernel.block_sparse_attn_from_indices(
+        q, k, v, inputs.indices, inputs.counts, inputs.sizes
+    )
+    grad_q, grad_k, grad_v = torch.autograd.grad(out, (q, k, v), grad_out)
+    actual = out[:, -1:, rows], grad_q[:, -1:, rows], grad_k[:, -1:], grad_v[:, -1:]
+
+    q, k, v = (x.detach().float().requires_grad_() for x in (q[:, -1:, rows], k[:, -1:], v[:, -1:]))
+    block_map = torch.zeros(len(q), 1, len(blocks), count, dtype=torch.bool, device="cuda")
+    block_map.scatter_(-1, inputs.indices[:, -1:, blocks].long(), True)
+    out, _ = reference.block_sparse_attn(q, k, v, block_map, inputs.sizes)
+    expected = out, *torch.autograd.grad(out, (q, k, v), grad_out[:, -1:, rows].float())
+    return _errors(actual, expected, "the fp32 reference")
+
+
+def against_fastvideo(shape: Shape, ours: Contender, peer: Contender) -> dict[str, float]:
+    """A whole layer's differences, from raster order to raster order, with clear winners."""
+    metadata = vsa_kernel.build_vsa_metadata(shape.grid, shape.tile)
+    for key, theirs in peer.module.build_vsa_metadata(shape.grid, shape.tile).items():
+        if not torch.equal(torch.as_tensor(theirs), torch.as_tensor(metadata[key])):
+            raise SystemExit(f"The metadata's {key} differs from FastVideo's.")
+
+    inputs, sizes = Inputs(shape, "random"), metadata["variable_block_sizes"]
+    reference.plant_winners(inputs.q, inputs.k, shape.topk)
+    *leaves, grad_out = (
+        vsa_kernel.untile(x.transpose(1, 2), metadata).requires_grad_()
+        for x in (inputs.q, inputs.k, inputs.v, inputs.gate, inputs.grad_out)
+    )
+
+    def layer(contender: Contender) -> tuple[Tensor, ...]:
+        q, k, v, gate = (vsa_kernel.tile(x, metadata).transpose(1, 2).contiguous() for x in leaves)
+        with contender.chosen() as module:
+            out = module.video_sparse_attn(q, k, v, sizes, sizes, shape.topk, shape.tile, gate)
+            out = vsa_kernel.untile(out.transpose(1, 2), metadata)
+            return out, *torch.autograd.grad(out, leaves, grad_out)
+
+    return _errors(layer(ours), layer(peer), peer.name)
+
+
+def _errors(actual: Sequence[Tensor], expected: Sequence[Tensor], what: str) -> dict[str, float]:
+    pairs = zip(actual, expected, strict=True)
+    errors = dict(zip(_NAMES, (reference.relative_error(*pair) for pair in pairs), strict=False))
+    for name, error in errors.items():
+        if error >= (reference.OUTPUT_TOLERANCE if name == "out" else reference.GRADIENT_TOLERANCE):
+            raise SystemExit(f"{name} differs from {what}. The relative errors are {errors}.")
+    return errors

@@ -1,0 +1,54 @@
+// Writes accumulators out, adding the coarse branch on the way so that it costs no extra pass.
+#pragma once
+
+#include "attention/tile.cuh"
+
+namespace vsa {
+
+// What is added to every row of a block: pooled[block] * weight * gate[row].
+// Without `pooled` nothing is added; without `gate` it counts as 1.
+struct BlockTerm {
+  Rows pooled;
+  float weight;
+  Rows gate;
+};
+
+// Stores values * scales[row] + term in valid rows, and zeros in padding.
+template <class T, int kDim>
+VSA_DEVICE void store_rows(const Rows& destination, const OwnTile& tile,
+                           const Accumulator<kDim>& values, const float (&scales)[2],
+                           const BlockTerm& term) {
+  constexpr int kGroups = kDim / 8;
+  const uint32_t* pooled = tile.pooled_pairs(term.pooled);
+#pragma unroll
+  for (int which = 0; which < 2; ++which) {
+    // All loads come before the first store, or each would wait for the store before it.
+    const bool gated = term.gate.data && tile.has_row(which);
+    const uint32_t* gate = tile.pairs(term.gate, which);
+    uint32_t results[kGroups];
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      const float2 added = unpack<T>(term.pooled.data ? __ldg(pooled + 4 * group) : 0);
+      const float2 factor = unpack<T>(gated ? __ldg(gate + 4 * group) : pack<T>(1.f, 1.f));
+      const float* pair = values + 4 * group + 2 * which;
+      results[group] = pack<T>(fmaf(pair[0], scales[which], added.x * term.weight * factor.x),
+                               fmaf(pair[1], scales[which], added.y * term.weight * factor.y));
+    }
+    uint32_t* pairs = tile.pairs(destination, which);
+#pragma unroll
+    for (int group = 0; group < kGroups; ++group) {
+      pairs[4 * group] = tile.has_row(which) ? results[group] : 0;
+    }
+  }
+}
+
+// Stores a gradient, with each valid token's share of the gradient of its block's mean.
+template <class T, int kDim>
+VSA_DEVICE void store_gradient(const Rows& destination, const Tiling& tiling, const OwnTile& tile,
+                               const Accumulator<kDim>& values, float scale,
+                               const Rows& pooled_gradient) {
+  const float share = __frcp_rn(max(valid_in_block(tiling, tile.block), 1));
+  store_rows<T, kDim>(destination, tile, values, {scale, scale}, {pooled_gradient, share, {}});
+}
+
+}  // namespace vsa

@@ -1,0 +1,51 @@
+// Launches the attention kernels with a kernel group's engine.
+//
+// An engine is what differs between the groups:
+//   Copier                          brings chunks from global to shared memory
+//   dot_rows(scores, a, b)          scores = a b^T, for a in registers or shared memory
+//   add_weighted_rows(sums, w, b)   sums += w b
+//   wait<n>(results...)             completes all products but the last n
+//   publish_shared_stores()         makes ordinary stores visible to the products
+//   kForward, kQueryGradient, kKeyGradient   each kernel's Footprint
+#pragma once
+
+#include "attention/backward_keys.cuh"
+#include "attention/backward_queries.cuh"
+#include "attention/forward.cuh"
+
+namespace vsa {
+
+template <class Engine, class Storage, class Kernel, class Args>
+void launch_pass(Kernel kernel, const Args& args, const Tiling& own, const Tiling& streamed,
+                 const Rows& first, const Rows& second, cudaStream_t stream) {
+  static_assert(sizeof(Storage) <= Engine::kSharedBytesLimit);
+  kernels::check_cuda(
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Storage)),
+      "reserving shared memory for a vsa_kernel kernel");
+  const Shape& shape = args.shape;
+  launch(kernel, int64_t{shape.batch} * shape.heads * own.tiles, sizeof(Storage), stream, args,
+         Engine::Copier::describe(first, shape, streamed),
+         Engine::Copier::describe(second, shape, streamed));
+}
+
+template <template <class, int> class EngineFor>
+void launch_forward(const Forward& args, cudaStream_t stream) {
+  with_element_and_dim(args.shape, [&](auto element, auto dim) {
+    using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
+    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, args, args.queries,
+                                                args.keys, args.k, args.v, stream);
+  });
+}
+
+template <template <class, int> class EngineFor>
+void launch_backward(const Backward& args, cudaStream_t stream) {
+  with_element_and_dim(args.shape, [&](auto element, auto dim) {
+    using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
+    launch_pass<Engine, QueryGradientStorage<Engine>>(
+        query_gradient_kernel<Engine>, args, args.queries, args.keys, args.v, args.k, stream);
+    launch_pass<Engine, KeyGradientStorage<Engine>>(
+        key_gradient_kernel<Engine>, args, args.keys, args.queries, args.grad_out, args.q, stream);
+  });
+}
+
+}  // namespace vsa

@@ -1,0 +1,198 @@
+// The kernels as PyTorch operators, on the stable ABI. These are private: the Python package
+// checks all arguments and allocates all outputs.
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <optional>
+#include <stdexcept>
+
+#include "common/cuda_host.h"
+#include "launch.h"
+
+namespace vsa {
+namespace {
+
+using torch::stable::Tensor;
+using MaybeTensor = std::optional<Tensor>;
+
+// Makes a tensor's device current, and gives its current stream.
+struct OnDeviceOf {
+  kernels::DeviceGuard guard;
+  cudaStream_t stream;
+
+  explicit OnDeviceOf(const Tensor& tensor)
+      : guard(tensor.get_device_index()),
+        stream(kernels::current_stream(tensor.get_device_index())) {}
+};
+
+template <class T>
+T* data(const Tensor& tensor) {
+  return static_cast<T*>(tensor.data_ptr());
+}
+
+int size(const Tensor& tensor, int dim) { return static_cast<int>(tensor.size(dim)); }
+
+Rows rows(const Tensor& tensor) {
+  return {tensor.data_ptr(), tensor.stride(0), tensor.stride(1), tensor.stride(2)};
+}
+
+Rows rows(const MaybeTensor& tensor) { return tensor ? rows(*tensor) : Rows{}; }
+
+Shape shape(const Tensor& tensor) {
+  const bool is_half = tensor.scalar_type() == torch::headeronly::ScalarType::Half;
+  return {is_half ? Dtype::float16 : Dtype::bfloat16, size(tensor, 0), size(tensor, 1),
+          size(tensor, 3)};
+}
+
+Tiling tiling(const Tensor& tensor, const MaybeTensor& sizes, int64_t valid_rows, int64_t volume) {
+  int shift = 0;
+  while (kTileRows << shift < volume) ++shift;
+  return {sizes ? data<int>(*sizes) : nullptr, static_cast<int>(valid_rows),
+          size(tensor, 2) / kTileRows, shift};
+}
+
+Selection selection(const MaybeTensor& bits) {
+  return bits ? Selection{data<uint32_t>(*bits), size(*bits, 3)} : Selection{};
+}
+
+Matrices matrices(const Tensor& bits, int64_t columns) {
+  return {size(bits, 0) * size(bits, 1), size(bits, 2), static_cast<int>(columns)};
+}
+
+struct Passes {
+  void (*forward)(const Forward&, cudaStream_t);
+  void (*backward)(const Backward&, cudaStream_t);
+};
+
+Passes passes(bool use_wgmma) {
+  if (!use_wgmma) return {mma::forward, mma::backward};
+#ifdef HAS_GROUP_WGMMA
+  return {wgmma::forward, wgmma::backward};
+#else
+  throw std::runtime_error("vsa_kernel: this build has no wgmma kernels; build it for 9.0a");
+#endif
+}
+
+void attend_op(bool use_wgmma, Tensor q, Tensor k, Tensor v, MaybeTensor bits, MaybeTensor q_sizes,
+               int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid, int64_t volume,
+               MaybeTensor coarse, MaybeTensor gate, Tensor out, Tensor lse, MaybeTensor fine) {
+  const Attention attention{shape(q),
+                            tiling(q, q_sizes, q_valid, volume),
+                            tiling(k, k_sizes, k_valid, volume),
+                            rows(q),
+                            rows(k),
+                            rows(v),
+                            selection(bits)};
+  const Forward args{attention, data<float>(lse), rows(out), rows(coarse), rows(gate), rows(fine)};
+  const OnDeviceOf device(q);
+  passes(use_wgmma).forward(args, device.stream);
+}
+
+void attend_backward_op(bool use_wgmma, Tensor q, Tensor k, Tensor v, MaybeTensor bits,
+                        MaybeTensor q_sizes, int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid,
+                        int64_t volume, MaybeTensor transposed, Tensor fine, Tensor lse,
+                        Tensor grad_out, MaybeTensor pooled_grad_q, MaybeTensor pooled_grad_k,
+                        MaybeTensor pooled_grad_v, Tensor row_stats, Tensor grad_q, Tensor grad_k,
+                        Tensor grad_v) {
+  const Attention attention{shape(q),
+                            tiling(q, q_sizes, q_valid, volume),
+                            tiling(k, k_sizes, k_valid, volume),
+                            rows(q),
+                            rows(k),
+                            rows(v),
+                            selection(bits)};
+  const Backward args{attention,
+                      selection(transposed),
+                      data<float>(lse),
+                      data<float2>(row_stats),
+                      rows(fine),
+                      rows(grad_out),
+                      rows(grad_q),
+                      rows(grad_k),
+                      rows(grad_v),
+                      rows(pooled_grad_q),
+                      rows(pooled_grad_k),
+                      rows(pooled_grad_v)};
+  const OnDeviceOf device(q);
+  passes(use_wgmma).backward(args, device.stream);
+}
+
+void pool_op(Tensor x, Tensor sizes, int64_t volume, Tensor means) {
+  const OnDeviceOf device(x);
+  pool(shape(x), tiling(x, sizes, 0, volume), rows(x), rows(means), device.stream);
+}
+
+void gate_backward_op(Tensor grad_out, Tensor coarse, MaybeTensor gate, Tensor sizes,
+                      int64_t volume, Tensor grad_coarse, MaybeTensor grad_gate) {
+  const OnDeviceOf device(grad_out);
+  gate_backward(shape(grad_out), tiling(grad_out, sizes, 0, volume), rows(grad_out), rows(coarse),
+                rows(gate), rows(grad_coarse), rows(grad_gate), device.stream);
+}
+
+void select_op(Tensor pooled_q, Tensor pooled_k, int64_t columns, int64_t topk, Tensor scores,
+               Tensor bits) {
+  const OnDeviceOf device(bits);
+  select_top_blocks(shape(pooled_q), rows(pooled_q), rows(pooled_k), matrices(bits, columns),
+                    static_cast<int>(topk), data<float>(scores), data<uint32_t>(bits),
+                    device.stream);
+}
+
+void pack_map_op(Tensor block_map, Tensor bits) {
+  const BlockMap map{
+      data<uint8_t>(block_map),
+      size(block_map, 1),
+      {block_map.stride(0), block_map.stride(1), block_map.stride(2), block_map.stride(3)}};
+  const OnDeviceOf device(bits);
+  pack_map(map, matrices(bits, block_map.size(3)), data<uint32_t>(bits), device.stream);
+}
+
+void pack_indices_op(Tensor indices, Tensor counts, int64_t columns, Tensor bits) {
+  const OnDeviceOf device(bits);
+  pack_indices(data<int>(indices), data<int>(counts), size(indices, 3), matrices(bits, columns),
+               data<uint32_t>(bits), device.stream);
+}
+
+void transpose_bits_op(Tensor bits, Tensor transposed) {
+  const OnDeviceOf device(bits);
+  transpose_bits(data<uint32_t>(bits), matrices(bits, transposed.size(2)),
+                 data<uint32_t>(transposed), device.stream);
+}
+
+}  // namespace
+
+#define VSA_ATTENTION_SCHEMA                                                                   \
+  "bool use_wgmma, Tensor q, Tensor k, Tensor v, Tensor? bits, Tensor? q_sizes, int q_valid, " \
+  "Tensor? k_sizes, int k_valid, int volume, "
+
+STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
+  library.def("attend(" VSA_ATTENTION_SCHEMA
+              "Tensor? coarse, Tensor? gate, Tensor(a!) out, Tensor(b!) lse, Tensor(c!)? fine)"
+              " -> ()");
+  library.def("attend_backward(" VSA_ATTENTION_SCHEMA
+              "Tensor? transposed, Tensor fine, Tensor lse, Tensor grad_out, Tensor? pooled_grad_q,"
+              " Tensor? pooled_grad_k, Tensor? pooled_grad_v, Tensor(a!) row_stats,"
+              " Tensor(b!) grad_q, Tensor(c!) grad_k, Tensor(d!) grad_v) -> ()");
+  library.def("pool(Tensor x, Tensor sizes, int volume, Tensor(a!) means) -> ()");
+  library.def(
+      "gate_backward(Tensor grad_out, Tensor coarse, Tensor? gate, Tensor sizes, int volume,"
+      " Tensor(a!) grad_coarse, Tensor(b!)? grad_gate) -> ()");
+  library.def(
+      "select(Tensor pooled_q, Tensor pooled_k, int columns, int topk, Tensor(a!) scores,"
+      " Tensor(b!) bits) -> ()");
+  library.def("pack_map(Tensor block_map, Tensor(a!) bits) -> ()");
+  library.def("pack_indices(Tensor indices, Tensor counts, int columns, Tensor(a!) bits) -> ()");
+  library.def("transpose_bits(Tensor bits, Tensor(a!) transposed) -> ()");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(vsa_kernel_cuda, CUDA, library) {
+  library.impl("attend", TORCH_BOX(&attend_op));
+  library.impl("attend_backward", TORCH_BOX(&attend_backward_op));
+  library.impl("pool", TORCH_BOX(&pool_op));
+  library.impl("gate_backward", TORCH_BOX(&gate_backward_op));
+  library.impl("select", TORCH_BOX(&select_op));
+  library.impl("pack_map", TORCH_BOX(&pack_map_op));
+  library.impl("pack_indices", TORCH_BOX(&pack_indices_op));
+  library.impl("transpose_bits", TORCH_BOX(&transpose_bits_op));
+}
+
+}  // namespace vsa

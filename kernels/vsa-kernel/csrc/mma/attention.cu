@@ -1,0 +1,16 @@
+// The attention kernels for sm_80 and later.
+#include "attention/passes.cuh"
+#include "common/probe.cuh"
+#include "mma/engine.cuh"
+
+namespace vsa::mma {
+
+void forward(const Forward& args, cudaStream_t stream) { launch_forward<Engine>(args, stream); }
+
+void backward(const Backward& args, cudaStream_t stream) { launch_backward<Engine>(args, stream); }
+
+using ProbedEngine = Engine<__nv_bfloat16, 128>;
+
+}  // namespace vsa::mma
+
+KERNEL_GROUP_PROBE(vsa::forward_kernel<vsa::mma::ProbedEngine>)

@@ -1,0 +1,157 @@
+// Inline PTX for sm_90a: barriers, bulk tensor copies and warpgroup matrix products.
+#pragma once
+
+#include <cuda.h>
+
+#include "attention/basics.cuh"
+
+namespace vsa::wgmma {
+
+// True in one lane of the warp.
+VSA_DEVICE bool elect_one() {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected;
+}
+
+VSA_DEVICE void init_barrier(uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+VSA_DEVICE void arrive_expecting(uint32_t barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+VSA_DEVICE bool try_wait_barrier(uint32_t barrier, uint32_t phase) {
+  uint32_t complete;
+  asm volatile(
+      "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+      " selp.b32 %0, 1, 0, p; }"
+      : "=r"(complete)
+      : "r"(barrier), "r"(phase)
+      : "memory");
+  return complete;
+}
+
+// Orders this thread's ordinary shared-memory accesses with bulk copies and wgmma.
+VSA_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Copies the box of a 5-D map that starts at (0, 0, 0, fourth, fifth).
+VSA_DEVICE void copy_box(uint32_t shared, const CUtensorMap* map, int fourth, int fifth,
+                         uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %2, %2, %3, %4}], [%5];" ::"r"(shared),
+      "l"(map), "r"(0), "r"(fourth), "r"(fifth), "r"(barrier)
+      : "memory");
+}
+
+VSA_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+VSA_DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+VSA_DEVICE void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Keeps the compiler from moving uses of these registers across a fence or a wait.
+template <int kCount>
+VSA_DEVICE void pin(float (&registers)[kCount]) {
+#pragma unroll
+  for (float& value : registers) asm volatile("" : "+f"(value)::"memory");
+}
+
+template <int kCount>
+VSA_DEVICE void pin(uint32_t (&registers)[kCount]) {
+#pragma unroll
+  for (uint32_t& value : registers) asm volatile("" : "+r"(value)::"memory");
+}
+
+// Describes a matrix in shared memory with the 128-byte swizzle. Only the low word varies.
+class Descriptor {
+ public:
+  VSA_DEVICE Descriptor(uint32_t address, uint32_t leading_bytes, uint32_t stride_bytes)
+      : low_((address & 0x3ffff) >> 4 | leading_bytes >> 4 << 16),
+        high_(stride_bytes >> 4 | kSwizzle128) {}
+
+  VSA_DEVICE uint64_t at(uint32_t byte_offset) const {
+    return uint64_t{high_} << 32 | (low_ + (byte_offset >> 4));
+  }
+
+ private:
+  static constexpr uint32_t kSwizzle128 = 1u << 30;
+  uint32_t low_, high_;
+};
+
+#define VSA_8(d, i)                                                                           \
+  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
+      "+f"(d[i + 6]), "+f"(d[i + 7])
+#define VSA_32(d, i) VSA_8(d, i), VSA_8(d, i + 8), VSA_8(d, i + 16), VSA_8(d, i + 24)
+#define VSA_FIRST_32                                                                        \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "   \
+  "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define VSA_NEXT_32                                                                         \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, "   \
+  "%49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define VSA_WGMMA(shape, type, adds) \
+  "{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned." shape ".f32." type \
+  "." type
+#define VSA_FOR_TYPE(T, statement) \
+  if constexpr (kIsHalf<T>) {      \
+    statement("f16");              \
+  } else {                         \
+    statement("bf16");             \
+  }
+
+// Each of these is d = a b, or d += a b if `adds`, for 64 rows and a depth of 16. The rows of b
+// in shared memory are columns of d; with kTransposed they run along the depth instead.
+
+#define VSA_SHARED_64(type)                                                                      \
+  asm volatile(VSA_WGMMA("m64n64k16", type, "%34") " {" VSA_FIRST_32 "}, %32, %33, p, 1, 1, 0, " \
+               "0; }"                                                                            \
+               : VSA_32(d, 0)                                                                    \
+               : "l"(a), "l"(b), "r"(int{adds}))
+
+template <class T>
+VSA_DEVICE void multiply(float (&d)[32], uint64_t a, uint64_t b, bool adds) {
+  VSA_FOR_TYPE(T, VSA_SHARED_64)
+}
+
+#define VSA_REGISTERS_64(type)                                                                   \
+  asm volatile(VSA_WGMMA("m64n64k16", type, "%37") " {" VSA_FIRST_32 "}, {%32, %33, %34, %35}, " \
+               "%36, p, 1, 1, %38; }"                                                            \
+               : VSA_32(d, 0)                                                                    \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}),             \
+                 "n"(int{kTransposed}))
+
+template <class T, bool kTransposed>
+VSA_DEVICE void multiply(float (&d)[32], const uint32_t* a, uint64_t b, bool adds) {
+  VSA_FOR_TYPE(T, VSA_REGISTERS_64)
+}
+
+#define VSA_REGISTERS_128(type)                                                             \
+  asm volatile(VSA_WGMMA("m64n128k16", type, "%69") " {" VSA_FIRST_32 ", " VSA_NEXT_32 "}, " \
+               "{%64, %65, %66, %67}, %68, p, 1, 1, %70; }"                                 \
+               : VSA_32(d, 0), VSA_32(d, 32)                                                \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}),        \
+                 "n"(int{kTransposed}))
+
+template <class T, bool kTransposed>
+VSA_DEVICE void multiply(float (&d)[64], const uint32_t* a, uint64_t b, bool adds) {
+  VSA_FOR_TYPE(T, VSA_REGISTERS_128)
+}
+
+#undef VSA_REGISTERS_128
+#undef VSA_REGISTERS_64
+#undef VSA_SHARED_64
+#undef VSA_FOR_TYPE
+#undef VSA_WGMMA
+#undef VSA_NEXT_32
+#undef VSA_FIRST_32
+#undef VSA_32
+#undef VSA_8
+
+}  // namespace vsa::wgmma

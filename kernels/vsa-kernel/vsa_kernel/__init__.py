@@ -1,0 +1,27 @@
+"""Video Sparse Attention for PyTorch, with the interface of FastVideo's `fastvideo_kernel`."""
+
+from ._attention import (
+    block_sparse_attn,
+    block_sparse_attn_from_indices,
+    video_sparse_attn,
+    video_sparse_attn_bshd,
+)
+from ._dispatch import DISPATCH as _DISPATCH
+from ._tiling import build_vsa_metadata, tile, untile
+
+backend = _DISPATCH.backend
+build_info = _DISPATCH.build_info
+has_image = _DISPATCH.has_image
+
+__all__ = [
+    "backend",
+    "block_sparse_attn",
+    "block_sparse_attn_from_indices",
+    "build_info",
+    "build_vsa_metadata",
+    "has_image",
+    "tile",
+    "untile",
+    "video_sparse_attn",
+    "video_sparse_attn_bshd",
+]

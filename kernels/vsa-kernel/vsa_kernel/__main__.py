@@ -1,0 +1,46 @@
+"""`python -m vsa_kernel`: says what this build holds, and checks it against the reference."""
+
+import sys
+
+import torch
+
+from . import _reference as reference
+from . import video_sparse_attn
+from ._dispatch import DISPATCH
+from ._runtime import selfcheck
+
+_NAMES = ("the output", "grad_q", "grad_k", "grad_v", "the gate's gradient")
+
+
+def check(device: torch.device) -> None:
+    torch.manual_seed(0)
+    for dtype in (torch.bfloat16, torch.float16):
+        for dim in (64, 128):
+            _check_layer(device, dtype, dim)
+
+
+def _check_layer(device: torch.device, dtype: torch.dtype, dim: int) -> None:
+    topk = 3
+    sizes = torch.tensor([64, 16, 64, 40, 64, 8, 64], device=device)
+    q, k, v, gate, grad_out = torch.randn(5, 1, 2, 64 * len(sizes), dim).to(device, dtype)
+    block_map = reference.plant_winners(q, k, topk)
+
+    ours = q1, k1, v1, gate1 = [x.clone().requires_grad_() for x in (q, k, v, gate)]
+    out = video_sparse_attn(q1, k1, v1, sizes, sizes, topk, compress_attn_weight=gate1)
+    actual = (out, *torch.autograd.grad(out, ours, grad_out))
+
+    exact = q2, k2, v2, gate2 = [x.float().requires_grad_() for x in (q, k, v, gate)]
+    out = reference.video_sparse_attn(q2, k2, v2, sizes, sizes, block_map, gate=gate2)
+    expected = (out, *torch.autograd.grad(out, exact, grad_out.float()))
+
+    limits = (reference.OUTPUT_TOLERANCE, *[reference.GRADIENT_TOLERANCE] * 4)
+    for name, got, wanted, limit in zip(_NAMES, actual, expected, limits, strict=True):
+        if (error := reference.relative_error(got, wanted)) >= limit:
+            raise selfcheck.WrongResult(
+                f"{name} has a relative error of {error:.3g} in {dtype} with head dimension {dim}, "
+                f"and the limit is {limit}"
+            )
+
+
+if __name__ == "__main__":
+    sys.exit(selfcheck.main(DISPATCH, check))

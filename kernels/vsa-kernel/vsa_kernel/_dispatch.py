@@ -1,0 +1,24 @@
+"""Loads the library, and chooses the backend of each call."""
+
+from torch import Tensor
+
+from ._backend import Backend
+from ._cuda_backend import CudaBackend
+from ._runtime import Dispatcher
+from ._torch_backend import TorchBackend
+
+DISPATCH = Dispatcher(
+    "vsa_kernel", gpu_backends={"wgmma": "wgmma", "mma": "mma"}, cpu_backend="torch"
+)
+
+_BACKENDS: dict[str, Backend] = {
+    "wgmma": CudaBackend(use_wgmma=True),
+    "mma": CudaBackend(use_wgmma=False),
+    "torch": TorchBackend(),
+}
+
+
+def backend_for(*tensors: Tensor) -> Backend:
+    name = DISPATCH.backend(tensors[0].device)
+    # An empty tensor cannot be described to the copy engine, and there is nothing to speed up.
+    return _BACKENDS[name if all(tensor.numel() for tensor in tensors) else "torch"]

@@ -1,0 +1,226 @@
+"""The `torch` backend, for the CPU and for GPUs that the build has no image for.
+
+It gathers the selected blocks for a slab of query blocks at a time, and computes in fp32.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ._backend import (
+    WORD_BITS,
+    Attention,
+    Blocks,
+    Triple,
+    empty_lse,
+    empty_pooled,
+    empty_selection,
+    empty_tokens,
+)
+
+# The size of a slab's largest temporary, in elements.
+_CPU_SLAB = 1 << 21
+_GPU_SLAB = 1 << 26
+
+
+class TorchBackend:
+    def pool(self, x: Tensor, sizes: Tensor, volume: int) -> Tensor:
+        blocks = _by_block(x, volume)
+        valid = _valid_tokens(x, Blocks(volume, sizes))
+        means = empty_pooled(x, volume).zero_()
+        for at in _slabs(blocks, volume * x.shape[3]):
+            keep = valid[at[2]].unsqueeze(-1)
+            sums = blocks[at].where(keep, 0).sum(1, dtype=torch.float32)
+            means[at] = (sums / keep.sum(1).clamp(min=1)).to(x.dtype)
+        return means
+
+    def select(
+        self, pooled_q: Tensor, pooled_k: Tensor, rows: int, columns: int, topk: int
+    ) -> Tensor:
+        scores = pooled_q[:, :, :rows].float() @ pooled_k[:, :, :columns].float().mT
+        chosen = torch.zeros_like(scores, dtype=torch.bool)
+        for at in _slabs(scores, 4 * columns):
+            best = scores[at].argsort(dim=-1, descending=True, stable=True)[:, :topk]
+            chosen[at] = chosen[at].scatter_(-1, best, True)
+        return self.pack_map(chosen)
+
+    def pack_map(self, block_map: Tensor) -> Tensor:
+        selection = empty_selection(block_map, block_map.shape[2], block_map.shape[3]).zero_()
+        for bit in range(min(WORD_BITS, block_map.shape[3])):
+            column_of_each_word = block_map[..., bit::WORD_BITS].int()
+            selection[..., : column_of_each_word.shape[3]] |= column_of_each_word << bit
+        return selection
+
+    def pack_indices(self, indices: Tensor, counts: Tensor, columns: int) -> Tensor:
+        counted = torch.arange(indices.shape[3], device=indices.device) < counts.unsqueeze(-1)
+        usable = counted & (indices >= 0) & (indices < columns)
+        # The others land in a spare column.
+        block_map = indices.new_zeros(*indices.shape[:3], columns + 1, dtype=torch.bool)
+        block_map.scatter_(-1, indices.where(usable, columns).long(), True)
+        return self.pack_map(block_map[..., :columns])
+
+    def attend(
+        self,
+        attention: Attention,
+        coarse: Tensor | None = None,
+        gate: Tensor | None = None,
+        fine: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        out, lse = empty_tokens(attention.q), empty_lse(attention.q)
+        for slab in _attention_slabs(attention):
+            scores = slab.scores()
+            slab_lse = scores.logsumexp(-1)
+            result = _probabilities(scores, slab_lse) @ slab.v
+            slab.write(lse, slab_lse)
+            if fine is not None:
+                slab.write(fine, result)
+            if coarse is not None:
+                factor = slab.valid_queries if gate is None else slab.read(gate)
+                result += coarse[slab.at].unsqueeze(1) * factor
+            slab.write(out, result)
+        return out, lse
+
+    def attend_backward(
+        self,
+        attention: Attention,
+        fine: Tensor,
+        lse: Tensor,
+        grad_out: Tensor,
+        pooled_grads: Triple | None = None,
+    ) -> Triple:
+        q, k, v, volume = attention.q, attention.k, attention.v, attention.keys.volume
+        grad_q = empty_tokens(q)
+        key_sums, value_sums = (k.new_zeros(k.shape, dtype=torch.float32) for _ in range(2))
+        for slab in _attention_slabs(attention):
+            grad = slab.read(grad_out)
+            weights = _probabilities(slab.scores(), _by_block(lse, volume)[slab.at])
+            grad_weights = grad @ slab.v.mT
+            grad_weights -= (grad_weights * weights).sum(-1, keepdim=True)
+            grad_scores = grad_weights.mul_(weights).mul_(slab.scale)
+            slab.add_to_keys(value_sums, weights.mT @ grad)
+            slab.add_to_keys(key_sums, grad_scores.mT @ slab.q)
+            result = grad_scores @ slab.k
+            if pooled_grads:
+                result += pooled_grads[0][slab.at].unsqueeze(1) * _shares(slab.valid_queries)
+            slab.write(grad_q, result)
+        if pooled_grads:
+            shares = _shares(_valid_tokens(k, attention.keys).unsqueeze(-1))
+            for sums, pooled in zip((key_sums, value_sums), pooled_grads[1:], strict=True):
+                _by_block(sums, volume).addcmul_(pooled[:, :, : len(shares), None], shares)
+        return grad_q, empty_tokens(k).copy_(key_sums), empty_tokens(v).copy_(value_sums)
+
+    def gate_backward(
+        self,
+        grad_out: Tensor,
+        coarse: Tensor,
+        gate: Tensor | None,
+        sizes: Tensor,
+        volume: int,
+        grad_gate: Tensor | None,
+    ) -> Tensor:
+        blocks = _by_block(grad_out, volume)
+        valid = _valid_tokens(grad_out, Blocks(volume, sizes))
+        grad_coarse = empty_pooled(grad_out, volume).zero_()
+        for at in _slabs(blocks, volume * grad_out.shape[3]):
+            keep = valid[at[2]].unsqueeze(-1)
+            grad = blocks[at].where(keep, 0).float()
+            if grad_gate is not None:
+                _by_block(grad_gate, volume)[at] = (grad * coarse[at][:, None]).to(grad_gate.dtype)
+            if gate is not None:
+                grad *= _by_block(gate, volume)[at].where(keep, 0)
+            grad_coarse[at] = grad.sum(1).to(grad_coarse.dtype)
+        return grad_coarse
+
+
+class _Slab:
+    """Some query blocks, each with its selected keys and values. Padding reads as zero."""
+
+    def __init__(
+        self, attention: Attention, at: Triple, valid_queries: Tensor, valid_keys: Tensor
+    ) -> None:
+        self.at, self._volume = at, attention.keys.volume
+        self.scale: float = attention.q.shape[3] ** -0.5
+        self.valid_queries = valid_queries[at[2]].unsqueeze(-1)
+        self.q = self.read(attention.q)
+
+        selected, blocks = _selected_blocks(attention, at, len(valid_keys))
+        self._keys_at = (at[0].unsqueeze(1), at[1].unsqueeze(1), blocks)
+        self._valid_keys = (valid_keys[blocks] & selected.unsqueeze(-1)).flatten(1).unsqueeze(-1)
+        self.k, self.v = self._gather(attention.k), self._gather(attention.v)
+
+    def scores(self) -> Tensor:
+        scores = (self.q * self.scale) @ self.k.mT
+        return scores.masked_fill_(~(self.valid_queries & self._valid_keys.mT), -torch.inf)
+
+    def read(self, tokens: Tensor) -> Tensor:
+        return _by_block(tokens, self._volume)[self.at].where(self.valid_queries, 0).float()
+
+    def write(self, tokens: Tensor, values: Tensor) -> None:
+        _by_block(tokens, self._volume)[self.at] = values.to(tokens.dtype)
+
+    def add_to_keys(self, sums: Tensor, values: Tensor) -> None:
+        by_block = _by_block(sums, self._volume)
+        batch, head, block = self._keys_at
+        flat = (batch * by_block.shape[1] + head) * by_block.shape[2] + block
+        values = values.view(flat.numel(), *by_block.shape[3:])
+        by_block.flatten(0, 2).index_add_(0, flat.flatten(), values)
+
+    def _gather(self, tokens: Tensor) -> Tensor:
+        gathered = _by_block(tokens, self._volume)[self._keys_at].flatten(1, 2)
+        return gathered.masked_fill_(~self._valid_keys, 0).float()
+
+
+def _attention_slabs(attention: Attention) -> Iterator[_Slab]:
+    q, volume = attention.q, attention.keys.volume
+    valid_queries = _valid_tokens(q, attention.queries)
+    valid_keys = _valid_tokens(attention.k, attention.keys)
+    gathered = max(attention.most_selected, 1) * volume * max(volume, q.shape[3])
+    for at in _slabs(_by_block(q, volume), gathered + len(valid_keys)):
+        yield _Slab(attention, at, valid_queries, valid_keys)
+
+
+def _selected_blocks(attention: Attention, at: Triple, columns: int) -> tuple[Tensor, Tensor]:
+    """Equally long lists of key blocks, and which of their entries are really selected."""
+    column = torch.arange(columns, device=attention.q.device)
+    if attention.selection is None:
+        blocks = column.expand(len(at[0]), columns)
+        return torch.ones_like(blocks, dtype=torch.bool), blocks
+    flags = (attention.selection[at][:, column // WORD_BITS] >> (column % WORD_BITS)) & 1
+    length = attention.most_selected
+    if flags.is_cpu:  # where reading the true length costs no synchronisation
+        length = int(flags.sum(-1).max())
+    flags, blocks = flags.sort(dim=-1, descending=True, stable=True)
+    return flags[:, :length].bool(), blocks[:, :length]
+
+
+def _slabs(blocks: Tensor, elements_per_block: int) -> Iterator[Triple]:
+    """The (batch, head, block) indices of a [B, H, N, ...] tensor, a bounded number at a time."""
+    batch, heads, count = blocks.shape[:3]
+    total = batch * heads * count
+    step = max((_CPU_SLAB if blocks.is_cpu else _GPU_SLAB) // max(elements_per_block, 1), 1)
+    for start in range(0, total, step):
+        flat = torch.arange(start, min(start + step, total), device=blocks.device)
+        yield flat // (heads * count), flat // count % heads, flat % count
+
+
+def _by_block(tokens: Tensor, volume: int) -> Tensor:
+    return torch.unflatten(tokens, 2, (tokens.shape[2] // volume, volume))
+
+
+def _valid_tokens(tokens: Tensor, blocks: Blocks) -> Tensor:
+    """Bool [N, volume]."""
+    position = torch.arange(tokens.shape[2], device=tokens.device).view(-1, blocks.volume)
+    if blocks.sizes is None:
+        return position < blocks.valid_rows
+    return position % blocks.volume < blocks.sizes.unsqueeze(-1)
+
+
+def _shares(valid: Tensor) -> Tensor:
+    """Each token's weight in its block's mean, from bool [N, volume, 1]."""
+    return valid.float() / valid.sum(1, keepdim=True).clamp(min=1)
+
+
+def _probabilities(scores: Tensor, lse: Tensor) -> Tensor:
+    """Overwrites `scores`. A row without keys gets zeros."""
+    return scores.sub_(lse.masked_fill(lse == -torch.inf, 0).unsqueeze(-1)).exp_()

@@ -1,0 +1,148 @@
+"""Inputs for the VSA tests, and comparisons with the dense reference."""
+
+from dataclasses import dataclass, replace
+
+import torch
+import vsa_kernel
+from vsa_kernel import _reference as reference
+
+# The contract's tolerances, as relative L2 errors.
+OUTPUT_TOLERANCE = 1e-2
+GRADIENT_TOLERANCE = 2e-2
+
+# Whole chunks of 16 rows, parts of one, and both.
+RAGGED = [64, 16, 64, 40, 1, 64, 8, 63, 32]
+
+TYPES_AND_DIMS = [(dtype, dim) for dtype in (torch.bfloat16, torch.float16) for dim in (64, 128)]
+
+
+@dataclass
+class Case:
+    q: torch.Tensor
+    k: torch.Tensor
+    v: torch.Tensor
+    gate: torch.Tensor | None
+    grad_out: torch.Tensor
+    k_sizes: torch.Tensor
+    q_sizes: torch.Tensor
+    block_map: torch.Tensor
+    volume: int
+
+    def changed(self, function, names=("q", "k", "v", "gate", "grad_out")):
+        return replace(self, **{name: function(getattr(self, name)) for name in names})
+
+
+def make_case(
+    device,
+    k_sizes=RAGGED,
+    q_sizes=None,
+    *,
+    batch=1,
+    heads=2,
+    dim=64,
+    dtype=torch.bfloat16,
+    volume=64,
+    density=0.6,
+    seed=0,
+):
+    torch.manual_seed(seed)
+    q_sizes = k_sizes if q_sizes is None else q_sizes
+
+    def tokens(sizes):
+        return torch.randn(batch, heads, len(sizes) * volume, dim, device=device).to(dtype)
+
+    return Case(
+        q=tokens(q_sizes),
+        k=tokens(k_sizes),
+        v=tokens(k_sizes),
+        gate=tokens(q_sizes),
+        grad_out=tokens(q_sizes),
+        k_sizes=torch.tensor(k_sizes, dtype=torch.int32, device=device),
+        q_sizes=torch.tensor(q_sizes, dtype=torch.int32, device=device),
+        block_map=torch.rand(batch, heads, len(q_sizes), len(k_sizes), device=device) < density,
+        volume=volume,
+    )
+
+
+def with_winners(case, topk):
+    return replace(case, block_map=reference.plant_winners(case.q, case.k, topk, case.volume))
+
+
+def differentiate(function, grad_out, **inputs):
+    """A function's output and gradients, and its lse if it has one, by name."""
+    leaves = {name: x.detach().requires_grad_() for name, x in inputs.items() if x is not None}
+    result = function(**leaves)
+    results = {"out": result[0], "lse": result[1]} if isinstance(result, tuple) else {"out": result}
+    out = results["out"]
+    grads = torch.autograd.grad(out, list(leaves.values()), grad_out.to(out.dtype))
+    return results | {f"grad_{name}": grad for name, grad in zip(leaves, grads, strict=True)}
+
+
+def run_sparse(case, function=vsa_kernel.block_sparse_attn, selection=None):
+    selection = selection or (case.block_map,)
+    return differentiate(
+        lambda q, k, v: function(q, k, v, *selection, case.k_sizes),
+        case.grad_out,
+        q=case.q,
+        k=case.k,
+        v=case.v,
+    )
+
+
+def run_indices(case, indices, counts):
+    return run_sparse(case, vsa_kernel.block_sparse_attn_from_indices, (indices, counts))
+
+
+def expect_sparse(case):
+    return run_sparse(case.changed(torch.Tensor.float, "qkv"), reference.block_sparse_attn)
+
+
+def run_video(case, topk, function=vsa_kernel.video_sparse_attn):
+    def layer(q, k, v, gate=None):
+        return function(q, k, v, case.k_sizes, case.q_sizes, topk, case.volume, gate)
+
+    return differentiate(layer, case.grad_out, q=case.q, k=case.k, v=case.v, gate=case.gate)
+
+
+def expect_video(case):
+    def layer(q, k, v, gate=None):
+        sizes = case.k_sizes, case.q_sizes
+        return reference.video_sparse_attn(q, k, v, *sizes, case.block_map, case.volume, gate)
+
+    gate = None if case.gate is None else case.gate.float()
+    return differentiate(
+        layer, case.grad_out, q=case.q.float(), k=case.k.float(), v=case.v.float(), gate=gate
+    )
+
+
+def as_indices(block_map):
+    """Lists in random order, whose uncounted entries are the unselected blocks."""
+    order = (block_map + torch.rand(block_map.shape, device=block_map.device) / 2).argsort(-1)
+    return order.flip(-1).int(), block_map.sum(-1).int()
+
+
+def assert_matches(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        assert actual[name].shape == wanted.shape, name
+        if name == "lse":
+            torch.testing.assert_close(actual[name], wanted, rtol=1e-4, atol=1e-3)
+        else:
+            error = reference.relative_error(actual[name], wanted)
+            limit = OUTPUT_TOLERANCE if name == "out" else GRADIENT_TOLERANCE
+            assert error < limit, f"{name} has a relative error of {error:.3g}"
+
+
+def assert_identical(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, wanted in expected.items():
+        assert torch.equal(actual[name], wanted), name
+
+
+def assert_same(actual, expected):
+    """For two runs of the same sums. Only the torch backend on a GPU adds in a varying order."""
+    device = actual["out"].device
+    if device.type == "cuda" and vsa_kernel.backend(device) == "torch":
+        assert_matches(actual, expected)
+    else:
+        assert_identical(actual, expected)
