@@ -14,6 +14,7 @@ packages:
   vortex-topk:
     groups:
       portable: {needs: [], tuned_for: [9.0]}
+      cluster: {needs: [clusters], tuned_for: [9.0]}  # a faster way for portable's long rows
   vsa-kernel:
     groups:
       wgmma: {needs: [wgmma, cp.async.bulk], tuned_for: [9.0]}

@@ -1,0 +1,183 @@
+"""The measurements. Each suite yields plain records, and checks an answer before it times it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import torch
+import vortex_topk
+from timing import graph_microseconds, host_microseconds
+from torch import Tensor
+
+from .cases import DISTRIBUTIONS, DTYPES, SHAPES, Case, Shape, rotating_cases
+from .peers import Peers
+
+Record = dict[str, Any]
+
+
+def _time(function: Callable[[Case], object], cases: list[Case], per_graph: int = 40) -> float:
+    return graph_microseconds([partial(function, case) for case in cases], per_graph)
+
+
+def _require(right: bool, who: str, case: Case) -> None:
+    if not right:
+        raise AssertionError(f"{who} is wrong for {case.scores.dtype} at {case.shape}")
+
+
+def _select_pages(case: Case) -> Tensor:
+    return vortex_topk.select_pages(
+        case.scores, case.pages, case.lengths, case.shape.k, out=case.out
+    )
+
+
+def _time_select_pages(cases: list[Case]) -> float:
+    case = cases[0]
+    case.out.fill_(-2)
+    _require(torch.equal(_select_pages(case), case.pages_in_position_order()), "select_pages", case)
+    return _time(_select_pages, cases)
+
+
+def _time_topk(cases: list[Case], by_score: bool, per_graph: int) -> Record:
+    case, k = cases[0], cases[0].shape.k
+    values, indices = vortex_topk.topk(case.scores, k, sorted=by_score)
+    best = case.best if by_score else case.best.sort().values
+    right = torch.equal(indices, best) and torch.equal(values, case.scores.gather(1, best))
+    _require(right, "topk", case)
+    return {
+        "shape": str(case.shape),
+        "sorted": by_score,
+        "ours": _time(lambda c: vortex_topk.topk(c.scores, k, sorted=by_score), cases, per_graph),
+        "torch": _time(lambda c: torch.topk(c.scores, k, sorted=by_score), cases, per_graph),
+    }
+
+
+def floors(peers: Peers) -> Iterator[Record]:
+    source = torch.empty(2**29, dtype=torch.uint8, device="cuda").random_()
+    copy = partial(torch.empty_like(source).copy_, source)
+    yield {
+        "launch": graph_microseconds([peers.empty_kernel]),
+        "overlapped_launch": graph_microseconds([partial(peers.empty_kernel, True)]),
+        "bytes_per_microsecond": 2 * source.numel() / graph_microseconds([copy], per_graph=4),
+    }
+
+
+def select_pages(peers: Peers) -> Iterator[Record]:
+    def after_empty_kernel(function: Callable[[Case], object], case: Case) -> None:
+        peers.empty_kernel()
+        function(case)
+
+    for (dtype, ragged), shape in product(
+        (("bf16", False), ("bf16", True), ("fp32", False)), SHAPES
+    ):
+        cases = rotating_cases(shape, dtype, ragged=ragged)
+        rivals = peers.able_to_run(cases[0])
+        for name, rival in rivals.items():
+            cases[0].out.zero_()
+            _require(cases[0].has_best_scores(rival(cases[0])), name, cases[0])
+        record: Record = {"shape": str(shape), "dtype": dtype, "ragged": ragged}
+        record["bytes"] = int(cases[0].lengths.sum()) * DTYPES[dtype].itemsize
+        record["bytes"] += 2 * cases[0].out.nbytes
+        record["peers"] = {name: _time(rival, cases) for name, rival in rivals.items()}
+        record["ours"] = _time_select_pages(cases)
+        if dtype == "bf16" and not ragged:
+            record["peers"]["torch.topk"] = _time_topk(cases, False, 40)["torch"]
+            record["after_empty_kernel"] = {
+                name: _time(partial(after_empty_kernel, function), cases)
+                for name, function in {"ours": _select_pages, **rivals}.items()
+            }
+        yield record
+
+
+def topk_output(peers: Peers) -> Iterator[Record]:
+    def ours(offsets: Tensor, out_offsets: Tensor, case: Case) -> None:
+        rows, n, k = case.shape
+        x, pages, out = case.scores.view(-1), case.pages.view(-1), case.out.view(-1)
+        vortex_topk.topk_output(x, offsets, out_offsets, pages, out, rows, k, 0, 0, n)
+
+    for shape in SHAPES[:5]:
+        cases = rotating_cases(shape)
+        case, steps = cases[0], torch.arange(shape.rows + 1, dtype=torch.int32, device="cuda")
+        run = partial(ours, steps * shape.n, steps * shape.k)
+        run(case)
+        _require(torch.equal(case.out, case.pages.gather(1, case.best)), "topk_output", case)
+        block_sort = _time(peers.able_to_run(case)["block sort"], cases)
+        yield {"shape": str(shape), "ours": _time(run, cases), "block sort": block_sort}
+
+
+def topk(_: Peers) -> Iterator[Record]:
+    for dtype, shape in product(DTYPES, SHAPES):
+        cases = rotating_cases(shape, dtype)
+        for by_score in (False, True):
+            yield {"dtype": dtype, **_time_topk(cases, by_score, 20)}
+
+
+def distributions(_: Peers) -> Iterator[Record]:
+    for dtype, shape in product(("bf16", "fp32"), SHAPES):
+        times = {
+            name: _time_select_pages(rotating_cases(shape, dtype, name)) for name in DISTRIBUTIONS
+        }
+        yield {"shape": str(shape), "dtype": dtype, "times": times}
+
+
+def sweep(_: Peers) -> Iterator[Record]:
+    """Row lengths on both sides of every change of strategy, then k up to the whole row."""
+    lengths = [n + past for n in (256, 1024, 4096, 8192, 16384, 32768, 262144) for past in (0, 8)]
+    for rows, n in product((1, 16, 128, 1024), sorted([*lengths, 65536, 131072, 2**20, 2**22])):
+        if rows * n <= 2**27:
+            timed = _time_topk(rotating_cases(Shape(rows, n, 64)), False, 8)
+            yield {"over": "n", "rows": rows, "n": n, **timed}
+    for n, k, by_score in product((16384, 131072), (1, 256, 2048, 4096, 16384), (False, True)):
+        yield {"over": "k", **_time_topk(rotating_cases(Shape(64, n, k)), by_score, 8)}
+
+
+def host(_: Peers) -> Iterator[Record]:
+    case = rotating_cases(SHAPES[0])[0]
+    scores, pages, lengths, (rows, n, k) = case.scores, case.pages, case.lengths, case.shape
+    steps = torch.arange(rows + 1, dtype=torch.int32, device="cuda")
+    packed = scores.view(-1), steps * n, steps * k, pages.view(-1), case.out.view(-1)
+    calls: dict[str, Callable[[], object]] = {
+        "torch.topk": lambda: torch.topk(scores, k),
+        "topk": lambda: vortex_topk.topk(scores, k),
+        "torch.topk, unsorted": lambda: torch.topk(scores, k, sorted=False),
+        "topk, unsorted": lambda: vortex_topk.topk(scores, k, sorted=False),
+        "select_pages": lambda: vortex_topk.select_pages(scores, pages, lengths, k),
+        "topk_output": lambda: vortex_topk.topk_output(*packed, rows, k, 0, 0, n),
+    }
+    rounds = [
+        {name: host_microseconds(call, 200) for name, call in calls.items()} for _ in range(3)
+    ]
+    yield {name: min(each[name] for each in rounds) for name in calls}
+
+
+def memory(_: Peers) -> Iterator[Record]:
+    for shape in (*SHAPES, Shape(8, 16384, 16384), Shape(1, 300000, 64), Shape(16, 2**20, 2**16)):
+        scores = torch.randn(shape.rows, shape.n, device="cuda").bfloat16()
+        torch.cuda.reset_peak_memory_stats()
+        result = vortex_topk.topk(scores, shape.k)
+        extra = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+        del result
+        yield {"shape": str(shape), "n": shape.n, "share_of_input": extra / scores.nbytes}
+
+
+def cpu(_: Peers | None) -> Iterator[Record]:
+    generator = torch.Generator().manual_seed(0)
+    for dtype, (rows, n, k) in product(DTYPES, SHAPES):
+        shape = Shape(min(rows, 2**22 // n), n, k)
+        scores = torch.randn(shape.rows, n, generator=generator).to(DTYPES[dtype])
+        ours, theirs = partial(vortex_topk.topk, scores, k), partial(torch.topk, scores, k)
+        if not torch.equal(ours()[0], theirs()[0]):
+            raise AssertionError(f"topk is wrong on the CPU for {dtype} at {shape}")
+        yield {
+            "shape": str(shape),
+            "dtype": dtype,
+            "threads": torch.get_num_threads(),
+            "ours": host_microseconds(ours, 1, 5),
+            "torch": host_microseconds(theirs, 1, 5),
+        }
+
+
+SUITES: dict[str, Callable[[Peers], Iterator[Record]]] = {
+    suite.__name__: suite
+    for suite in (floors, select_pages, topk_output, topk, distributions, sweep, host, memory, cpu)
+}

@@ -1,0 +1,144 @@
+// Instructions that only some targets have, each with its stand-in for the others.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "plan.h"
+
+#define TOPK_DEVICE __device__ __forceinline__
+
+namespace vortex_topk {
+
+constexpr uint32_t kAllLanes = 0xFFFFFFFFu;
+
+TOPK_DEVICE uint32_t lane_index() { return threadIdx.x % kWarp; }
+TOPK_DEVICE uint32_t warp_index() { return threadIdx.x / kWarp; }
+TOPK_DEVICE uint32_t warp_count() { return blockDim.x / kWarp; }
+
+// The same, in a form that tells the compiler that a branch on it never splits a warp.
+TOPK_DEVICE uint32_t uniform_warp_index() { return __shfl_sync(kAllLanes, warp_index(), 0); }
+
+TOPK_DEVICE uint32_t warp_sum(uint32_t x) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(kAllLanes, x);
+#else
+  for (int step = 1; step < kWarp; step *= 2) x += __shfl_xor_sync(kAllLanes, x, step);
+  return x;
+#endif
+}
+
+TOPK_DEVICE uint32_t warp_min(uint32_t x) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(kAllLanes, x);
+#else
+  for (int step = 1; step < kWarp; step *= 2) x = min(x, __shfl_xor_sync(kAllLanes, x, step));
+  return x;
+#endif
+}
+
+// The shuffle's own predicate says whether a lane lies that far below, which saves a compare.
+TOPK_DEVICE uint32_t add_lane_below(uint32_t x, int distance) {
+  asm volatile(
+      "{ .reg .pred p; .reg .u32 t;\n"
+      "shfl.sync.up.b32 t|p, %0, %1, 0, 0xffffffff;\n"
+      "@p add.u32 %0, %0, t; }"
+      : "+r"(x)
+      : "r"(distance));
+  return x;
+}
+
+TOPK_DEVICE uint32_t warp_inclusive_sum(uint32_t x) {
+#pragma unroll
+  for (int step = 1; step < kWarp; step *= 2) x = add_lane_below(x, step);
+  return x;
+}
+
+TOPK_DEVICE uint32_t highest_bit(uint32_t x) {
+  asm("bfind.u32 %0, %0;" : "+r"(x));
+  return x;
+}
+
+// A pair is two 16-bit numbers in one word.
+TOPK_DEVICE uint32_t pair_of(uint32_t x) { return __byte_perm(x, 0, 0x1010); }
+
+// All ones in each half whose top bit is set.
+TOPK_DEVICE uint32_t pair_signs(uint32_t pair) {
+  uint32_t signs;
+  asm("prmt.b32 %0, %1, 0, 0xbb99;" : "=r"(signs) : "r"(pair));
+  return signs;
+}
+
+// Adding zero turns -0 into +0 and every NaN into the one positive NaN, and keeps subnormals.
+TOPK_DEVICE uint32_t canonical_fp32(uint32_t bits) {
+  asm("add.rn.f32 %0, %0, 0f00000000;" : "+r"(bits));
+  return bits;
+}
+
+TOPK_DEVICE uint32_t canonical_fp16_pair(uint32_t pair) {
+  asm("add.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0));
+  return pair;
+}
+
+TOPK_DEVICE uint32_t canonical_bf16_pair(uint32_t pair) {
+#if __CUDA_ARCH__ >= 800
+  constexpr uint32_t kOnes = 0x3F803F80;
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(kOnes), "r"(0));
+  return pair;
+#else
+  return __byte_perm(canonical_fp32(pair << 16), canonical_fp32(pair & 0xFFFF0000u), 0x7632);
+#endif
+}
+
+// Stops the compiler from putting off, or repeating, the sums that led to a value.
+template <class T>
+TOPK_DEVICE void compute_now(T*& global) {
+  asm volatile("" : "+l"(global));
+  __builtin_assume(__isGlobal(global));
+}
+
+TOPK_DEVICE void compute_now(uint32_t& x) { asm volatile("" : "+r"(x)); }
+
+TOPK_DEVICE uint32_t shared_address(const void* pointer) {
+  return uint32_t(__cvta_generic_to_shared(pointer));
+}
+
+// From sm_90 a shared variable's address involves a slow special register. This reads it once.
+template <class T>
+TOPK_DEVICE T& keep_address(T& shared) {
+  uint32_t address = shared_address(&shared);
+  compute_now(address);
+  return *static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+TOPK_DEVICE void increment_shared(uint32_t address) {
+  asm volatile("red.shared.add.u32 [%0], 1;" ::"r"(address) : "memory");
+}
+
+// if (condition) global[index++] = value, in half the instructions that the compiler finds.
+TOPK_DEVICE void append_if(uint32_t condition, int32_t* global, uint32_t& index, int32_t value) {
+  asm volatile(
+      "{ .reg .pred p; .reg .u64 to;\n"
+      "setp.ne.u32 p, %1, 0;\n"
+      "mad.wide.u32 to, %0, 4, %2;\n"
+      "@p st.global.u32 [to], %3;\n"
+      "@p add.u32 %0, %0, 1; }"
+      : "+r"(index)
+      : "r"(condition), "l"(__cvta_generic_to_global(global)), "r"(value)
+      : "memory");
+}
+
+// An overlapped launch starts before the stream's previous kernel ends, so every kernel calls this
+// before it touches global memory.
+TOPK_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+TOPK_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace vortex_topk

@@ -1,0 +1,41 @@
+// Kernel launches with the attributes that a plan calls for.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "common/cuda_host.h"
+#include "plan.h"
+
+namespace vortex_topk {
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  size_t shared_bytes;
+  int cluster_blocks = 1;
+};
+
+template <class... Params, class... Args>
+void launch(void (*kernel)(Params...), Grid grid, const Plan& plan, cudaStream_t stream,
+            const Args&... args) {
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(unsigned(grid.blocks));
+  config.blockDim = dim3(grid.threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = stream;
+  config.attrs = attributes;
+  if (plan.overlaps_launches) {
+    cudaLaunchAttribute& overlap = attributes[config.numAttrs++];
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (grid.cluster_blocks > 1) {
+    cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {unsigned(grid.cluster_blocks), 1, 1};
+  }
+  kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, args...), "launching a top-k kernel");
+}
+
+}  // namespace vortex_topk

@@ -1,0 +1,291 @@
+// The PyTorch ops. Their checks keep every access in bounds; _checks.py explains a refusal to the user.
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <atomic>
+#include <limits>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "common/cuda_host.h"
+#include "cpu.h"
+#include "plan.h"
+
+namespace vortex_topk {
+namespace {
+
+using torch::stable::Tensor;
+using Shape = torch::headeronly::IntHeaderOnlyArrayRef;
+
+constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+
+void require(bool holds, const char* rule) {
+  if (!holds) throw std::runtime_error(std::string("vortex_topk: ") + rule);
+}
+
+bool is_size(int64_t value) { return value >= 0 && value <= kLargest; }
+
+int32_t dtype_of(const Tensor& tensor) {
+  int32_t dtype;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(tensor.get(), &dtype));
+  return dtype;
+}
+
+struct Place {
+  int32_t type;
+  int32_t index;
+
+  explicit Place(const Tensor& tensor) : index(tensor.get_device_index()) {
+    TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(tensor.get(), &type));
+  }
+
+  void require_int32(const Tensor& tensor) const {
+    const Place other(tensor);
+    require(other.type == type && other.index == index, "all tensors must be on one device");
+    require(dtype_of(tensor) == aoti_torch_dtype_int32(), "lengths, offsets and pages must be int32");
+  }
+
+  Tensor empty(const std::vector<int64_t>& sizes, int32_t dtype) const {
+    std::vector<int64_t> strides(sizes.size(), 1);
+    for (size_t d = sizes.size() - 1; d > 0; --d) {
+      strides[d - 1] = strides[d] * greater<int64_t>(sizes[d], 1);
+    }
+    AtenTensorHandle handle;
+    const bool allocated = aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
+                                                    type, index, &handle) == AOTI_TORCH_SUCCESS;
+    require(allocated, "out of memory for the result: use fewer rows or a smaller k");
+    return Tensor(handle);
+  }
+};
+
+Format format_of(const Tensor& scores) {
+  const int32_t dtype = dtype_of(scores);
+  if (dtype == aoti_torch_dtype_bfloat16()) return Format::bf16;
+  if (dtype == aoti_torch_dtype_float16()) return Format::fp16;
+  require(dtype == aoti_torch_dtype_float32(), "scores must be bfloat16, float16 or float32");
+  return Format::fp32;
+}
+
+template <class T>
+const T* input(const Tensor& tensor) {
+  return static_cast<const T*>(tensor.const_data_ptr());
+}
+
+template <class T>
+T* output(const Tensor& tensor) {
+  return static_cast<T*>(tensor.mutable_data_ptr());
+}
+
+void make_contiguous(Tensor& tensor) {
+  if (!tensor.is_contiguous()) tensor = torch::stable::contiguous(tensor);
+}
+
+// The distance between rows, if each is contiguous and they are evenly spaced.
+std::optional<int64_t> row_stride_of(const Tensor& tensor) {
+  const Shape sizes = tensor.sizes(), strides = tensor.strides();
+  if (sizes.back() > 1 && strides.back() != 1) return std::nullopt;
+  int64_t stride = sizes.back(), rows = 1;
+  for (size_t d = sizes.size() - 1; d-- > 0;) {
+    if (sizes[d] <= 1) continue;
+    if (rows == 1) stride = strides[d];
+    if (strides[d] != stride * rows) return std::nullopt;
+    rows *= sizes[d];
+  }
+  return stride;
+}
+
+// Returns the row stride, after copying the tensor if it has none.
+int64_t make_rows(Tensor& tensor) {
+  if (const std::optional<int64_t> stride = row_stride_of(tensor)) return *stride;
+  make_contiguous(tensor);
+  return tensor.sizes().back();
+}
+
+void set_scores(Problem& p, const Tensor& scores, int64_t extent) {
+  p.format = format_of(scores);
+  p.scores = scores.const_data_ptr();
+  p.scores_end = static_cast<const char*>(p.scores) + extent * score_bytes(p.format);
+  p.whole_vectors =
+      (reinterpret_cast<uintptr_t>(p.scores) | reinterpret_cast<uintptr_t>(p.scores_end)) % 16 == 0;
+}
+
+Problem problem_over_rows(Task task, Tensor& scores, Tensor* lengths, const Place& place) {
+  require(scores.dim() >= 1, "scores must have a dimension");
+  const Shape sizes = scores.sizes();
+  int64_t rows = 1;
+  for (size_t d = 0; d + 1 < sizes.size(); ++d) rows *= sizes[d];
+  require(is_size(rows) && is_size(sizes.back()), "rows and row length must be below 2^31");
+  Problem p = {};
+  p.task = task;
+  p.rows = int32_t(rows);
+  p.n = p.longest = int32_t(sizes.back());
+  if (lengths) {
+    place.require_int32(*lengths);
+    require(lengths->numel() == rows && (lengths->dim() == 1 ||
+                                         lengths->sizes().equals(sizes.slice(0, sizes.size() - 1))),
+            "lengths must have one entry for each row");
+    make_contiguous(*lengths);
+    p.lengths = input<int32_t>(*lengths);
+  }
+  p.score_stride = make_rows(scores);
+  set_scores(p, scores, rows && p.n ? (rows - 1) * p.score_stride + p.n : 0);
+  return p;
+}
+
+// The answers never change, so threads that race here store the same ones.
+Gpu describe_gpu(int device) {
+  enum : uint8_t { kKnown = 1, kClusters = 2, kOverlap = 4 };
+  static std::atomic<uint8_t> cache[256];  // PyTorch's device index is one byte
+  uint8_t facts = cache[uint8_t(device)];
+  if (!facts) {
+    facts = kKnown | (can_overlap_launches() ? kOverlap : 0);
+#ifdef HAS_GROUP_CLUSTER
+    if (can_launch_clusters()) facts |= kClusters;
+#endif
+    cache[uint8_t(device)] = facts;
+  }
+  return {kernels::device_limits(device).multiprocessors, bool(facts & kClusters),
+          bool(facts & kOverlap)};
+}
+
+void run(const Problem& p, const Place& place) {
+  if (p.rows == 0 || p.out_stride == 0) return;
+  if (place.type == aoti_torch_device_type_cpu()) {
+    constexpr int64_t kScoresWorthAThread = 16384;
+    const int64_t row_length = p.task == Task::packed ? p.n / p.rows : p.n;
+    torch::stable::parallel_for(
+        0, p.rows, ceil_div<int64_t>(kScoresWorthAThread, greater<int64_t>(row_length, 1)),
+        [&](int64_t first, int64_t end) { select_rows_on_cpu(p, first, end); });
+    return;
+  }
+  const kernels::DeviceGuard guard(place.index);
+  const Plan plan = make_plan(p, describe_gpu(place.index));
+  std::optional<Tensor> workspace;
+  if (plan.workspace_bytes) {
+    workspace = place.empty({int64_t(plan.workspace_bytes)}, aoti_torch_dtype_uint8());
+  }
+  run_plan(p, plan, workspace ? workspace->mutable_data_ptr() : nullptr,
+           kernels::current_stream(place.index));
+}
+
+std::tuple<Tensor, Tensor> topk(Tensor scores, int64_t k, std::optional<Tensor> lengths,
+                                bool sorted) {
+  const Place place(scores);
+  Problem p = problem_over_rows(Task::values, scores, lengths ? &*lengths : nullptr, place);
+  require(k >= 0 && k <= p.n, "k must be between 0 and the row length");
+  std::vector<int64_t> sizes = scores.sizes().vec();
+  sizes.back() = k;
+  const Tensor values = place.empty(sizes, dtype_of(scores));
+  const Tensor indices = place.empty(sizes, aoti_torch_dtype_int64());
+  p.k = int32_t(k);
+  p.sorted = sorted && k > 1;
+  p.out_values = values.mutable_data_ptr();
+  p.out_indices = output<int64_t>(indices);
+  p.out_stride = k;
+  run(p, place);
+  return {values, indices};
+}
+
+Problem page_problem(Tensor& scores, Tensor& page_table, Tensor& lengths, int64_t k, int64_t bos,
+                     int64_t eos, const Place& place) {
+  require(scores.dim() == 2 && scores.sizes().equals(page_table.sizes()),
+          "scores and page_table must both be [rows, n]");
+  require(is_size(k) && is_size(bos) && is_size(eos) && is_size(bos + k + eos),
+          "k and the reserved counts must not be negative, and their sum must be below 2^31");
+  place.require_int32(page_table);
+  Problem p = problem_over_rows(Task::pages, scores, &lengths, place);
+  p.k = int32_t(k);
+  p.bos = int32_t(bos);
+  p.eos = int32_t(eos);
+  p.page_stride = make_rows(page_table);
+  p.pages = input<int32_t>(page_table);
+  p.out_stride = bos + k + eos;
+  return p;
+}
+
+Tensor select_pages(Tensor scores, Tensor page_table, Tensor lengths, int64_t k, int64_t bos,
+                    int64_t eos) {
+  const Place place(scores);
+  Problem p = page_problem(scores, page_table, lengths, k, bos, eos, place);
+  Tensor out = place.empty({p.rows, p.out_stride}, aoti_torch_dtype_int32());
+  p.out_pages = output<int32_t>(out);
+  run(p, place);
+  return out;
+}
+
+void select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int64_t k, int64_t bos,
+                       int64_t eos, Tensor out) {
+  const Place place(scores);
+  Problem p = page_problem(scores, page_table, lengths, k, bos, eos, place);
+  place.require_int32(out);
+  require(out.sizes().equals({p.rows, p.out_stride}), "out must be [rows, bos + k + eos]");
+  if (out.numel() == 0) return;
+  const std::optional<int64_t> stride = row_stride_of(out);
+  require(stride && *stride >= p.out_stride, "out's rows must be contiguous and not overlap");
+  p.out_stride = *stride;
+  p.out_pages = output<int32_t>(out);
+  run(p, place);
+}
+
+void topk_output(Tensor scores, Tensor offsets, Tensor out_offsets, Tensor pages, Tensor out,
+                 int64_t rows, std::optional<int64_t> k, int64_t bos, int64_t eos, int64_t hint) {
+  const Place place(scores);
+  for (const Tensor* tensor : {&offsets, &out_offsets, &pages, &out}) place.require_int32(*tensor);
+  require(scores.dim() >= 1 && scores.numel() == scores.size(0), "x must be [S] or [S, 1, 1]");
+  require(pages.dim() != 2 && out.dim() != 2, "pages must be packed, not a block table");
+  require(is_size(rows) && is_size(k.value_or(0)) && is_size(bos) && is_size(eos),
+          "sizes must be between 0 and 2^31 - 1");
+  require(rows == 0 || (offsets.numel() > rows && out_offsets.numel() >= rows + !k),
+          "the offsets must cover eff_batch_size rows");
+  require(out.is_contiguous(), "sparse_kv_indices must be contiguous");
+  for (Tensor* tensor : {&scores, &offsets, &out_offsets, &pages}) make_contiguous(*tensor);
+
+  Problem p = {};
+  p.task = Task::packed;
+  p.rows = int32_t(rows);
+  p.n = int32_t(lesser(lesser(scores.numel(), pages.numel()), kLargest));
+  p.k = int32_t(k.value_or(kFromSpans));
+  p.bos = int32_t(bos);
+  p.eos = int32_t(eos);
+  p.longest = hint > 0 ? int32_t(lesser<int64_t>(hint, p.n)) : p.n;
+  p.sorted = true;
+  set_scores(p, scores, scores.numel());
+  p.pages = input<int32_t>(pages);
+  p.offsets = input<int32_t>(offsets);
+  p.out_offsets = input<int32_t>(out_offsets);
+  p.out_pages = output<int32_t>(out);
+  p.out_stride = out.numel();
+  run(p, place);
+}
+
+template <class Library>
+void register_kernels(Library& library) {
+  library.impl("topk", TORCH_BOX(&topk));
+  library.impl("select_pages", TORCH_BOX(&select_pages));
+  library.impl("select_pages_into", TORCH_BOX(&select_pages_into));
+  library.impl("topk_output", TORCH_BOX(&topk_output));
+}
+
+}  // namespace
+
+STABLE_TORCH_LIBRARY(vortex_topk_compiled, library) {
+  library.def("topk(Tensor scores, int k, Tensor? lengths, bool sorted) -> (Tensor, Tensor)");
+  library.def(
+      "select_pages(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int eos) "
+      "-> Tensor");
+  library.def(
+      "select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int eos, "
+      "Tensor(a!) out) -> ()");
+  library.def(
+      "topk_output(Tensor x, Tensor offsets, Tensor out_offsets, Tensor pages, Tensor(a!) out, "
+      "int rows, int? k, int bos, int eos, int hint) -> ()");
+}
+
+STABLE_TORCH_LIBRARY_IMPL(vortex_topk_compiled, CPU, library) { register_kernels(library); }
+STABLE_TORCH_LIBRARY_IMPL(vortex_topk_compiled, CUDA, library) { register_kernels(library); }
+
+}  // namespace vortex_topk

@@ -1,0 +1,149 @@
+// Picks a strategy and a block shape from the problem's size.
+#include "plan.h"
+
+#include <optional>
+
+extern "C" { __attribute__((visibility("default"))) int vortex_tune[8] = {-1,-1,-1,-1,-1,-1,-1,-1}; } // TUNE
+#define TUNE(i, x) if (vortex_tune[i] >= 0) x = vortex_tune[i]
+namespace vortex_topk {
+namespace {
+
+// With the static part, this stays within the 48 KB that every GPU grants without being asked.
+constexpr int64_t kSharedBudget = 41 * 1024;
+
+bool rows_are_aligned(const void* start, int64_t stride_bytes, int rows) {
+  return reinterpret_cast<uintptr_t>(start) % 16 == 0 && (rows == 1 || stride_bytes % 16 == 0);
+}
+
+bool scores_are_aligned(const Problem& p) {
+  return p.task != Task::packed &&
+         rows_are_aligned(p.scores, p.score_stride * score_bytes(p.format), p.rows);
+}
+
+bool pages_line_up(const Problem& p) {
+  return scores_are_aligned(p) && p.n % 4 == 0 && p.bos < p.n &&
+         rows_are_aligned(p.pages, p.page_stride * sizeof(int32_t), p.rows);
+}
+
+// A row may start anywhere in a 16-byte vector, which costs up to a vector of slots.
+int64_t slots_needed(const Problem& p) {
+  const int skew = scores_are_aligned(p) ? 0 : 16 / score_bytes(p.format) - 1;
+  return greater<int64_t>(int64_t(p.longest) + skew, 1);
+}
+
+// The nine-argument topk_output keeps each k on the device. The output's size bounds their mean.
+int64_t winners_expected(const Problem& p) {
+  const int64_t k = p.k == kFromSpans ? lesser<int64_t>(2 * p.out_stride / p.rows, kSortRun) : p.k;
+  return lesser<int64_t>(k, p.longest);
+}
+
+int threads_for(int64_t slots, int groups) {
+  return int(round_up<int64_t>(ceil_div<int64_t>(slots, groups * kGroup), kWarp));
+}
+
+// Few scores a thread finish a lone row soonest. A busy multiprocessor does better with many,
+// which spread each warp's fixed costs.
+int groups_for(const Problem& p, const Gpu& gpu, int64_t slots) {
+  const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
+  const int wanted = load <= 4096 + kGroup ? 1 : load <= 8192 + kGroup ? 2 : 4;
+  const int filled = slots <= kWarp * kGroup ? 1 : slots <= 2 * kWarp * kGroup ? 2 : 4;
+  return lesser(wanted, filled);
+}
+
+std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
+  const int64_t slots = slots_needed(p);
+  if (slots > kMaxThreads * kMaxGroups * kGroup) return std::nullopt;
+  Plan plan = {};
+  plan.strategy = Strategy::resident;
+  plan.groups = groups_for(p, gpu, slots);
+  TUNE(0, plan.groups);
+  plan.threads = threads_for(slots, plan.groups);
+  plan.parts = 1;
+
+  const int64_t winners = round_up<int64_t>(greater<int64_t>(winners_expected(p), 1), kWarp);
+  int64_t bytes = winners * sizeof(uint16_t);
+  if (bytes > kSharedBudget) return std::nullopt;
+  plan.winner_capacity = uint32_t(winners);
+  if (p.sorted) {
+    const int64_t sort_bytes = 2 * winners * 2 * score_bytes(p.format);
+    plan.sorts_apart = bytes + sort_bytes > kSharedBudget;
+    if (plan.sorts_apart && p.task == Task::packed) return std::nullopt;
+    plan.sort_offset = uint32_t(bytes);
+    if (!plan.sorts_apart) bytes += sort_bytes;
+  }
+
+  // Reading more than is needed saves trips to memory, and is free only while bandwidth is idle.
+  const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
+  plan.loads_early = load <= 16384 + kGroup;
+  plan.holds_pages = p.task == Task::pages && load <= 4096 && pages_line_up(p);
+  TUNE(1, plan.holds_pages);
+  TUNE(2, plan.loads_early);
+  // An oversized packed row is streamed, one group a thread.
+  if (p.task == Task::packed) bytes = greater<int64_t>(bytes, plan.threads * kGroup * sizeof(uint16_t));
+  plan.shared_bytes = uint32_t(bytes);
+  return plan;
+}
+
+std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
+  constexpr int64_t kBlockSlots = kMaxThreads * kMaxGroups * kGroup;
+  const int64_t slots = slots_needed(p);
+  // A packed row's length is only a hint, and a cluster has no way out of a wrong one.
+  if (!gpu.clusters || p.task == Task::packed || slots > kMaxClusterBlocks * kBlockSlots) {
+    return std::nullopt;
+  }
+  Plan plan = {};
+  plan.strategy = Strategy::cluster;
+  plan.groups = kMaxGroups;
+  plan.parts = int(lesser<int64_t>(greater<int64_t>(ceil_div(slots, kBlockSlots / 2), 2), kMaxClusterBlocks));
+  TUNE(3, plan.parts);
+  plan.threads = threads_for(ceil_div<int64_t>(slots, plan.parts), plan.groups);
+  plan.sorts_apart = p.sorted;
+  const int64_t bytes = lesser<int64_t>(p.k, plan.threads * kMaxGroups * kGroup) * sizeof(uint16_t);
+  if (bytes > kSharedBudget) return std::nullopt;
+  plan.shared_bytes = uint32_t(bytes);
+  return plan;
+}
+
+Plan plan_streaming(const Problem& p, const Gpu& gpu) {
+  // A part this long keeps the workspace near a sixteenth of the scores.
+  constexpr int64_t kShortestPart = 16384;
+  // Every part reads every part's counts.
+  constexpr int64_t kMostParts = 256;
+  const int64_t to_fill_gpu = 3 * gpu.multiprocessors / p.rows;
+  const int64_t longest = p.task == Task::packed ? lesser(p.longest, p.n / p.rows) : p.longest;
+  Plan plan = {};
+  plan.strategy = Strategy::streaming;
+  plan.parts =
+      int(greater<int64_t>(lesser(lesser(to_fill_gpu, kMostParts), longest / kShortestPart), 1));
+  TUNE(3, plan.parts);
+  plan.sorts_apart = p.sorted;
+  if (plan.parts > 1) {
+    plan.workspace_bytes = size_t(p.rows) * plan.parts * part_workspace_bytes(score_bytes(p.format));
+  }
+  return plan;
+}
+
+}  // namespace
+
+Plan make_plan(const Problem& p, const Gpu& gpu) {
+  std::optional<Plan> plan = plan_resident(p, gpu);
+  if (vortex_tune[4] >= 1) plan.reset(); // TUNE
+  if (vortex_tune[4] < 2) // TUNE
+  if (!plan) plan = plan_cluster(p, gpu);
+  if (!plan) plan = plan_streaming(p, gpu);
+  plan->overlaps_launches = gpu.overlaps_launches;
+  TUNE(5, plan->knob);
+  TUNE(6, plan->overlaps_launches);
+  return *plan;
+}
+
+void run_plan(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
+  if (plan.strategy == Strategy::resident) launch_resident(p, plan, stream);
+#ifdef HAS_GROUP_CLUSTER
+  if (plan.strategy == Strategy::cluster) launch_cluster(p, plan, stream);
+#endif
+  if (plan.strategy == Strategy::streaming) launch_streaming(p, plan, workspace, stream);
+  if (plan.sorts_apart) launch_sort(p, plan, stream);
+}
+
+}  // namespace vortex_topk

@@ -1,0 +1,187 @@
+// One block a row, with the row in registers: the scores are read once.
+#include <type_traits>
+
+#include "common/probe.cuh"
+#include "device/launch.cuh"
+#include "device/sort.cuh"
+#include "device/stream.cuh"
+
+namespace vortex_topk {
+
+// The page ids of a thread's slots. Fetching them all during the search saves a trip to memory
+// after it. The plan asks for this only where they line up with the slots in whole vectors.
+template <int kGroups>
+class HeldPages {
+ public:
+  template <class Bits>
+  TOPK_DEVICE void load(const Row<Bits>& row) {
+    const int4* from = reinterpret_cast<const int4*>(row.pages - row.skew) + threadIdx.x * kVectors;
+    const int32_t left = row.count ? row.skew + row.count - threadIdx.x * kVectors * 4 : 0;
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      if (4 * v < left) vectors_[v] = from[v];
+    }
+  }
+
+  TOPK_DEVICE void write(Winners winners, int32_t* out) const {
+    uint32_t rank = winners.rank;
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      const int32_t pages[] = {vectors_[v].x, vectors_[v].y, vectors_[v].z, vectors_[v].w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        append_if(winners.mask & 1u << (4 * v + i), out, rank, pages[i]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kVectors = kGroups * kGroup / 4;
+
+  int4 vectors_[kVectors];
+};
+
+template <class Bits, int kGroups>
+TOPK_DEVICE Search search_tile(const Problem& p, const Row<Bits>& row,
+                               const Tile<Bits, kGroups>& tile, Scratch& scratch) {
+  if (!needs_search(row)) return settled_search(row, 0);
+  const uint32_t best_in_warp = warp_min(tile.best_key());
+  if (lane_index() == 0) scratch.warp_best[warp_index()] = best_in_warp;
+  __syncthreads();
+  const uint32_t best = warp_min(scratch.warp_best[min(lane_index(), warp_count() - 1)]);
+  return finish_search<Bits, kWindowBins>(
+      search_below_best<Bits>(best, row.k, p.format), scratch,
+      [&](Search pass) { tile.template count<kWindowBins>(scratch.bins, pass.base, pass.shift); });
+}
+
+// A packed row can be longer, or keep more, than the host was led to expect.
+template <class Bits>
+TOPK_DEVICE void select_oversized_row(const Problem& p, const Plan& plan, const Row<Bits>& row,
+                                      Scratch& scratch, char* shared) {
+  const Part whole = {0, row.skew + row.count};
+  const Search search = search_whole_row<1>(p, row, whole, scratch);
+  write_part<Task::packed, 1>(p, row, whole, search, scratch, reinterpret_cast<uint16_t*>(shared));
+  __syncthreads();
+  order_packed_row(p, row, reinterpret_cast<uint64_t*>(shared), plan.shared_bytes);
+}
+
+template <Task task, class Bits>
+TOPK_DEVICE void write_listed(const Problem& p, const Plan& plan, const Row<Bits>& row,
+                              char* shared) {
+  const uint16_t* slots = reinterpret_cast<uint16_t*>(shared);
+  const auto position_of = [&](uint32_t rank) { return slots[rank] - row.skew; };
+  if (task == Task::packed || (task == Task::values && p.sorted && !plan.sorts_apart)) {
+    using Entry = std::conditional_t<sizeof(Bits) == 2, uint32_t, uint64_t>;
+    const Entry* sorted = sort_in_shared(
+        p, row, row.k, reinterpret_cast<Entry*>(shared + plan.sort_offset), position_of);
+#pragma unroll 1
+    for (uint32_t rank = threadIdx.x; rank < row.k; rank += blockDim.x) {
+      write_winner<task>(row, rank, position_in(sorted[rank]));
+    }
+  } else {
+#pragma unroll 1
+    for (uint32_t rank = threadIdx.x; rank < row.k; rank += blockDim.x) {
+      write_winner<task>(row, rank, position_of(rank));
+    }
+  }
+}
+
+struct ResidentShared {
+  Scratch scratch;
+  alignas(16) char winners[16];  // as many bytes as the plan says
+};
+
+// Forty registers let three blocks of 512 threads share a multiprocessor.
+template <Task task, class Bits, int kGroups>
+__global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64)
+    resident_kernel(const __grid_constant__ Problem p, const __grid_constant__ Plan plan) {
+  constexpr bool kCanHoldPages = task == Task::pages && kGroups < kMaxGroups;
+  extern __shared__ ResidentShared dynamic_shared[];
+  ResidentShared& shared = keep_address(dynamic_shared[0]);
+  clear_bins<kWindowBins>(shared.scratch.bins);
+
+  // All that needs no memory comes before the wait, where it overlaps the previous kernel.
+  if (plan.knob == 3) let_next_kernel_start();
+  Row<Bits> row;
+  if constexpr (task == Task::packed) {
+    wait_for_previous_kernel();
+    if (plan.knob == 0) let_next_kernel_start();
+    row = locate_packed_row<Bits>(p, blockIdx.x);
+    if (row.k == 0) return;
+    if (row.skew + row.count > blockDim.x * kGroups * kGroup || row.k > plan.winner_capacity) {
+      return select_oversized_row(p, plan, row, shared.scratch, shared.winners);
+    }
+  } else {
+    row = locate_full_row<task, Bits>(p, blockIdx.x);
+    compute_now(row.skew);
+    if constexpr (kCanHoldPages) compute_now(row.out_pages);
+  }
+  Tile<Bits, kGroups> tile(row, 0);
+  if constexpr (task == Task::packed) {
+    tile.load(p, row);
+  } else {
+    const bool early = kGroups < kMaxGroups || plan.loads_early;
+    const bool has_length = task == Task::pages || p.lengths;
+    const int32_t* length = p.lengths + blockIdx.x;
+    compute_now(length);
+    wait_for_previous_kernel();
+    if (plan.knob == 0) let_next_kernel_start();
+    if (has_length && !early) set_length<task>(p, row, *length);
+    tile.load(p, row);
+    const int32_t late_length = has_length && early ? *length : 0;
+    if (has_length && early) set_length<task>(p, row, late_length);
+  }
+
+  // The last threads are the least likely to have a winner to write, so the margin is theirs.
+  const uint32_t from_last = blockDim.x - 1 - threadIdx.x;
+  const bool holds_margin = task == Task::pages && from_last < margin_size<task>(p, row);
+  const int32_t margin = holds_margin ? margin_page(p, row, from_last) : 0;
+
+  tile.make_keys(p.format, row);
+  HeldPages<kGroups> pages;
+  const bool holds_pages = kCanHoldPages && plan.holds_pages;
+  if (holds_pages) pages.load(row);
+
+  Search search = search_tile(p, row, tile, shared.scratch);
+  if (plan.knob == 1) let_next_kernel_start();
+  const Winners winners = rank_winners(tile, search, shared.scratch);
+  if (holds_pages) {
+    pages.write(winners, row.out_pages);
+  } else {
+    list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
+    write_listed<task>(p, plan, row, shared.winners);
+  }
+  if (task == Task::values) write_margin<task>(p, row, from_last, blockDim.x);
+  if (holds_margin) {
+    margin_slot(p, row, from_last) = margin;
+    write_margin<task>(p, row, from_last + blockDim.x, blockDim.x);
+  }
+}
+
+void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream) {
+  with_task(p.task, [&](auto tag) {
+    with_bits(p.format, [&](auto bits) {
+      constexpr Task task = decltype(tag)::value;
+      using Bits = decltype(bits);
+      const auto kernel = plan.groups == 1   ? resident_kernel<task, Bits, 1>
+                          : plan.groups == 2 ? resident_kernel<task, Bits, 2>
+                                             : resident_kernel<task, Bits, 4>;
+      launch(kernel, {p.rows, plan.threads, sizeof(ResidentShared) + plan.shared_bytes}, plan, stream, p, plan);
+    });
+  });
+}
+
+// Code built for an older target has no wait in it, even when a newer GPU runs it from PTX. Drivers
+// before CUDA 12.3 cannot capture an overlapped launch in a graph.
+bool can_overlap_launches() {
+  cudaFuncAttributes attributes;
+  kernels::check_cuda(cudaFuncGetAttributes(&attributes, resident_kernel<Task::pages, uint16_t, 1>),
+                      "loading the top-k kernels");
+  int driver = 0;
+  kernels::check_cuda(cudaDriverGetVersion(&driver), "reading the driver's version");
+  return attributes.ptxVersion >= 90 && driver >= 12030;
+}
+
+}  // namespace vortex_topk
+
+KERNEL_GROUP_PROBE(vortex_topk::resident_kernel<vortex_topk::Task::pages, uint16_t, 1>)

@@ -1,0 +1,110 @@
+// Rows too long for registers. With few rows, each is split into parts, a block to a part. Every
+// pass is then a launch of its own, and the parts trade their counts through a workspace.
+#include "device/launch.cuh"
+#include "device/stream.cuh"
+
+namespace vortex_topk {
+
+template <class Bits>
+struct PartRecord {
+  Search search;
+  uint32_t counts[stream_passes(sizeof(Bits))][kStreamBins];
+};
+
+template <class Bits>
+constexpr int kStreamGroups = stream_groups(sizeof(Bits));
+template <class Bits>
+constexpr int kPasses = stream_passes(sizeof(Bits));
+template <class Bits>
+constexpr uint32_t kTileSlots = kStreamThreads * kStreamGroups<Bits> * kGroup;
+
+// Parts follow the row's own length, so a short row in a long buffer is still shared out evenly.
+template <class Bits>
+TOPK_DEVICE Part part_of(const Row<Bits>& row, uint32_t part, uint32_t parts) {
+  const uint32_t end = row.skew + row.count;
+  const uint32_t tiles = ceil_div(ceil_div(end, kTileSlots<Bits>), parts);
+  const uint32_t begin = min(part * tiles * kTileSlots<Bits>, end);
+  return {begin, begin + min(tiles * kTileSlots<Bits>, end - begin)};
+}
+
+// Adds up one pass over all of a row's parts, and narrows the search by it.
+template <class Bits>
+TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, uint32_t part,
+                               uint32_t parts, int pass, Scratch& scratch) {
+  static_assert(kStreamThreads % kStreamBins == 0 && 2 * kStreamBins <= kWindowBins);
+  uint32_t* const totals = scratch.bins;
+  uint32_t* const earlier = scratch.bins + kStreamBins;
+  const uint32_t bin = threadIdx.x % kStreamBins;
+  uint32_t total = 0, before = 0;
+#pragma unroll 8
+  for (uint32_t other = threadIdx.x / kStreamBins; other < parts;
+       other += kStreamThreads / kStreamBins) {
+    const uint32_t count = records[other].counts[pass][bin];
+    total += count;
+    before += other < part ? count : 0;
+  }
+  __syncthreads();
+  atomicAdd(totals + bin, total);
+  atomicAdd(earlier + bin, before);
+  __syncthreads();
+  narrow<Bits, kStreamBins, true>(search, totals, earlier, &scratch.search);
+  __syncthreads();
+  clear_bins<kStreamBins>(scratch.bins);
+  return scratch.search;
+}
+
+// Step s of a split row absorbs pass s - 1 and counts pass s. The last step writes the winners.
+template <Task task, class Bits>
+__global__ void __launch_bounds__(kStreamThreads, 3)
+    streaming_kernel(const __grid_constant__ Problem p, PartRecord<Bits>* workspace, uint32_t parts,
+                     int step) {
+  constexpr int kGroups = kStreamGroups<Bits>;
+  __shared__ Scratch scratch;
+  __shared__ uint16_t slots[kTileSlots<Bits>];
+  clear_bins<kWindowBins>(scratch.bins);
+  wait_for_previous_kernel();
+  let_next_kernel_start();
+
+  const uint32_t index = blockIdx.x / parts, part_index = blockIdx.x % parts;
+  const Row<Bits> row = locate_row<task, Bits>(p, index);
+  const Part part = part_of(row, part_index, parts);
+  Search search;
+  if (parts == 1) {
+    search = search_whole_row<kGroups>(p, row, part, scratch);
+  } else {
+    PartRecord<Bits>* records = workspace + size_t(index) * parts;
+    PartRecord<Bits>& record = records[part_index];
+    search = step == 0 ? search_every_key(row, part) : record.search;
+    if (step > 0 && !search.done()) {
+      search = absorb_pass(search, records, part_index, parts, step - 1, scratch);
+    }
+    if (step < kPasses<Bits>) {
+      __syncthreads();
+      if (threadIdx.x == 0) record.search = search;
+      if (search.done()) return;
+      count_part<kGroups>(p, row, part, search, scratch);
+      __syncthreads();
+      if (threadIdx.x < kStreamBins) record.counts[step][threadIdx.x] = scratch.bins[threadIdx.x];
+      return;
+    }
+  }
+  write_part<task, kGroups>(p, row, part, search, scratch, slots);
+  write_margin<task>(p, row, part_index * kStreamThreads + threadIdx.x, parts * kStreamThreads);
+}
+
+void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
+  with_task(p.task, [&](auto tag) {
+    with_bits(p.format, [&](auto bits) {
+      using Bits = decltype(bits);
+      static_assert(sizeof(PartRecord<Bits>) == part_workspace_bytes(sizeof(Bits)));
+      const Grid grid = {int64_t(p.rows) * plan.parts, kStreamThreads, 0};
+      const int steps = plan.parts == 1 ? 1 : kPasses<Bits> + 1;
+      for (int step = 0; step < steps; ++step) {
+        launch(streaming_kernel<decltype(tag)::value, Bits>, grid, plan, stream, p,
+               static_cast<PartRecord<Bits>*>(workspace), uint32_t(plan.parts), step);
+      }
+    });
+  });
+}
+
+}  // namespace vortex_topk

@@ -1,0 +1,10 @@
+"""Exact top-k for sparse-attention page selection: ties go to the earlier position."""
+
+from ._api import select_pages, topk, topk_output
+from ._dispatch import DISPATCH as _DISPATCH
+
+backend = _DISPATCH.backend
+build_info = _DISPATCH.build_info
+has_image = _DISPATCH.has_image
+
+__all__ = ["backend", "build_info", "has_image", "select_pages", "topk", "topk_output"]

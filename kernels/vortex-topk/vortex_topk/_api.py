@@ -1,0 +1,91 @@
+"""The three public functions."""
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from . import _ops
+
+_TEN_ARGUMENT_SIZES = (
+    "eff_batch_size",
+    "topk_val",
+    "reserved_bos",
+    "reserved_eos",
+    "max_num_pages",
+)
+_NINE_ARGUMENT_SIZES = ("eff_batch_size", "reserved_bos", "reserved_eos", "max_num_pages")
+
+
+def topk(
+    scores: Tensor, k: int, *, lengths: Tensor | None = None, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The k best scores along the last dimension, and their int64 indices.
+
+    The order is that of a stable descending sort: ties go to the earlier position, +0 equals -0,
+    and NaN ranks above +inf. `lengths` (int32, one a row) limits each row, and slots past a row's
+    length hold -inf and -1. `sorted=False` gives the same winners in position order.
+    """
+    run = _ops.TOPK.opaque if is_compiling() else _ops.TOPK.run
+    values, indices = run(scores, k, lengths, sorted)
+    if scores.requires_grad and torch.is_grad_enabled():
+        values = scores.gather(-1, indices.clamp(min=0)).masked_fill(indices < 0, -torch.inf)
+    return values, indices
+
+
+def select_pages(
+    scores: Tensor,
+    page_table: Tensor,
+    lengths: Tensor,
+    k: int,
+    *,
+    reserved_bos: int = 0,
+    reserved_eos: int = 0,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Each row's first `reserved_bos` pages, best k of the middle, and last `reserved_eos`.
+
+    `scores` and int32 `page_table` are [rows, n]. The result is int32
+    [rows, reserved_bos + k + reserved_eos], in position order and padded with -1.
+    """
+    if out is None:
+        run = _ops.SELECT_PAGES.opaque if is_compiling() else _ops.SELECT_PAGES.run
+        pages: Tensor = run(scores, page_table, lengths, k, reserved_bos, reserved_eos)
+        return pages
+    run = _ops.SELECT_PAGES_INTO.opaque if is_compiling() else _ops.SELECT_PAGES_INTO.run
+    run(scores, page_table, lengths, k, reserved_bos, reserved_eos, out)
+    return out
+
+
+def topk_output(
+    x: Tensor,
+    dense_kv_indptr: Tensor,
+    sparse_kv_indptr: Tensor,
+    dense_kv_indices: Tensor,
+    sparse_kv_indices: Tensor,
+    *sizes: int,
+    **named_sizes: int,
+) -> None:
+    """Vortex's call: write each packed row's best pages to `sparse_kv_indices`, best first.
+
+    The sizes, by position or name, are `eff_batch_size, topk_val, reserved_bos, reserved_eos,
+    max_num_pages`. Without `topk_val`, a row's k is its span in `sparse_kv_indptr` less the
+    reserved pages. A row with k or fewer candidates, or with an offset outside its tensor, is
+    left as it is. `max_num_pages` is only a hint.
+    """
+    if named_sizes or len(sizes) not in (4, 5):
+        sizes = _in_order(sizes, named_sizes)
+    k = sizes[1] if len(sizes) == 5 else None
+    run = _ops.TOPK_OUTPUT.opaque if is_compiling() else _ops.TOPK_OUTPUT.run
+    tensors = x, dense_kv_indptr, sparse_kv_indptr, dense_kv_indices, sparse_kv_indices
+    run(*tensors, sizes[0], k, *sizes[-3:])
+
+
+def _in_order(sizes: tuple[int, ...], named: dict[str, int]) -> tuple[int, ...]:
+    for names in (_TEN_ARGUMENT_SIZES, _NINE_ARGUMENT_SIZES):
+        rest = names[len(sizes) :]
+        if len(sizes) + len(named) == len(names) and all(name in named for name in rest):
+            return (*sizes, *(named[name] for name in rest))
+    raise TypeError(
+        f"topk_output got {len(sizes)} sizes by position and {sorted(named)} by name. After the "
+        f"five tensors, pass {', '.join(_TEN_ARGUMENT_SIZES)}; only topk_val may be left out."
+    )

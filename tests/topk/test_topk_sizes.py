@@ -1,0 +1,113 @@
+"""Every strategy, at and around the sizes where one hands over to the next."""
+
+import pytest
+import torch
+import vortex_topk
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from topk_cases import (
+    DISTRIBUTIONS,
+    DTYPES,
+    assert_same,
+    check_all,
+    check_topk,
+    check_topk_output,
+    expected_pages,
+    expected_topk,
+    int32,
+    make_pages,
+    make_scores,
+)
+
+ROWS = len(DISTRIBUTIONS)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("n", "k"),
+    [
+        (255, 1),
+        (257, 256),
+        (1024, 33),
+        (2048, 61),
+        (4096, 2049),
+        (4105, 64),
+        (8192, 4500),
+        (16384, 512),
+        (32768, 25000),
+        (32769, 2048),
+    ],
+)
+def test_every_distribution_at_each_size(device, dtype, n, k):
+    scores = make_scores(ROWS, n, dtype).to(device)
+    check_topk(scores, k)
+    check_all(scores, k, int32([n - row * (n // 23) for row in range(ROWS)]), bos=1, eos=2)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("n", "k"), [(131072, 2048), (262144, 7), (262145, 30000)])
+def test_long_rows(device, dtype, n, k):
+    rows = ROWS if device.type == "cuda" else 2
+    scores = make_scores(rows + 3, n, dtype).to(device)
+    check_all(scores, k, int32([n] * rows + [k - 1, n // 3, 0]), bos=3, eos=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("copies", "n", "k"), [(700, 624, 125), (300, 250, 9), (50, 4096, 61), (40, 270000, 100)]
+)
+def test_more_rows_than_the_gpu_holds_at_once(dtype, copies, n, k):
+    scores, pages = make_scores(ROWS, n, dtype), make_pages(ROWS, n)
+    lengths = int32([n - row * (n // 11) for row in range(ROWS)])
+    many_scores, many_pages = scores.cuda().repeat(copies, 1), pages.cuda().repeat(copies, 1)
+    many_lengths = lengths.cuda().repeat(copies)
+    indices = vortex_topk.topk(many_scores, k, lengths=many_lengths)[1]
+    assert_same(indices, expected_topk(scores, k, lengths)[1].repeat(copies, 1))
+    kept = vortex_topk.select_pages(many_scores, many_pages, many_lengths, k, reserved_bos=1)
+    assert_same(kept, expected_pages(scores, pages, lengths, k, 1).repeat(copies, 1))
+
+
+@pytest.mark.gpu
+@pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    ("n", "k"), [(520, 70), (3001, 40), (6000, 9), (9001, 4200), (33001, 40), (262150, 40)]
+)
+def test_a_few_rows_through_every_kernel(dtype, n, k):
+    scores = make_scores(2, n, dtype, seed=4).cuda()
+    check_all(scores, k, int32([n, n // 2]), bos=1, eos=1)
+    if n < 1000:
+        check_topk_output(scores, k, int32([n, n // 2]), hint=8)
+
+
+@settings(
+    max_examples=120,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(data=st.data())
+def test_random_problems_match_the_oracle(backend_device, data):
+    n = data.draw(st.integers(1, 40) | st.integers(1, 3000))
+    rows, skew = data.draw(st.integers(1, 4)), data.draw(st.integers(0, 8))
+    k = data.draw(st.integers(0, n))
+    lengths = data.draw(st.lists(st.integers(-1, n + 1) | st.just(n), min_size=rows, max_size=rows))
+    dtype, seed = data.draw(st.sampled_from(DTYPES)), data.draw(st.integers(0, 1000))
+    bos, eos = data.draw(st.integers(0, 9)), data.draw(st.integers(0, 3))
+    scores = make_scores(rows, skew + n, dtype, seed).to(backend_device)[:, skew:]
+    check_all(scores, k, int32(lengths), bos, eos)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("n", "k", "share"), [(16384, 16384, 0), (300000, 5000, 0.1)])
+def test_extra_memory_is_nothing_for_short_rows_and_little_for_long(n, k, share):
+    if vortex_topk.backend("cuda") == "torch":
+        pytest.skip("the limit is the CUDA kernel's")
+    scores = make_scores(2, n, torch.bfloat16).cuda()
+    torch.cuda.reset_peak_memory_stats()
+    result = vortex_topk.topk(scores, k)
+    extra = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+    assert result[1].shape == (2, k)
+    assert extra <= share * scores.nbytes
