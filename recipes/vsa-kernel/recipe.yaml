@@ -85,7 +85,7 @@ outputs:
       - script: python -m ${{ module }} --cuda ${{ cuda_compiler_version }} --expect "${{ images }}"
         requirements:
           run:
-            - pytorch * ${{ "*" if (wants_gpu | string) in ["", "0"] else "cuda*" }}
+            - pytorch * ${{ "*" if wants_gpu in ["", "0", 0] else "cuda*" }}
 
 about:
   summary: Video Sparse Attention for PyTorch, forward and backward, in CUDA

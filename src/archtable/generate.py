@@ -66,16 +66,16 @@ def apply(changes: Sequence[Change], root: Path, also: Mapping[Path, bytes] | No
 
 
 def _render(table: Table) -> dict[Path, str]:
-    files = {variant_path(v): _config(table.packages.values(), [v]) for v in table.variants}
+    files = {variant_path(v): variant_config(table.packages.values(), [v]) for v in table.variants}
     # Every recipe gets every package's keys: -m narrows a zipped group only if its keys match.
     for name in table.packages:
         path = Path("recipes", name, "conda_build_config.yaml")
-        files[path] = _config(table.packages.values(), table.variants)
+        files[path] = variant_config(table.packages.values(), table.variants)
     files[Path("docs/support.md")] = f"<!-- {NOTICE} -->\n{support_page(table)}"
     return files
 
 
-def _config(packages: Iterable[Package], variants: Sequence[Variant]) -> str:
+def variant_config(packages: Iterable[Package], variants: Sequence[Variant]) -> str:
     shared = {
         "c_stdlib": "sysroot",
         "c_stdlib_version": str(variants[0].glibc),

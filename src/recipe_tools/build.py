@@ -18,7 +18,7 @@ from archtable.channel.publish import Refused, replace_in_scratch
 from archtable.cli.common import NO, YES, note, reporting_errors
 from archtable.core.errors import InputError
 from archtable.core.versions import Version
-from archtable.generate import stale_files
+from archtable.generate import stale_files, variant_path
 from archtable.table.digest import source_digest
 from archtable.table.load import FILE_NAME, load
 from archtable.table.model import Package, Table, Variant
@@ -90,7 +90,8 @@ def _build(table: Table, package: Package, variant: Variant, tool: str, dist: Pa
     started = time.monotonic()
     # A folder of its own, so that only a package which passed its test reaches the channel.
     with tempfile.TemporaryDirectory(prefix="build-", dir=TOOLS) as scratch:
-        if not run_builder(tool, package.name, variant, Path(scratch), log):
+        config = ROOT / variant_path(variant)
+        if not run_builder(tool, package.name, variant, config, Path(scratch), log):
             note(f"{tail(log)}\n\nThe build failed, and the channel is as it was. See {log}.")
             return False
         try:

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from archtable.core.driver import driver_version, visible_gpus
-from archtable.generate import variant_path
 from archtable.table.model import Variant
 
 from .environments import CHANNEL, ROOT, ensure, isolated
@@ -15,10 +14,12 @@ from .environments import CHANNEL, ROOT, ensure, isolated
 _HEARTBEAT_SECONDS = 30
 
 
-def run_builder(tool: str, recipe: str, variant: Variant, scratch: Path, log: Path) -> bool:
+def run_builder(
+    tool: str, recipe: str, variant: Variant, config: Path, scratch: Path, log: Path
+) -> bool:
     """Whether the build and its tests passed. The packages are left in scratch/output."""
     prefix = ensure(tool)
-    folder, config = ROOT / "recipes" / recipe, str(ROOT / variant_path(variant))
+    folder = ROOT / "recipes" / recipe
     if tool == "rattler-build":
         command = [str(prefix / "bin/rattler-build"), "build", "--recipe", f"{folder}/recipe.yaml"]
         command += ["--ignore-recipe-variants", "--log-style", "plain"]
@@ -27,11 +28,11 @@ def run_builder(tool: str, recipe: str, variant: Variant, scratch: Path, log: Pa
         command = [str(prefix / "bin/conda"), tool.removeprefix("conda-"), str(folder)]
         command += ["--override-channels", "--no-anaconda-upload", "--croot", str(scratch / "work")]
         command += ["--output-folder", str(scratch / "output")]
-    command += ["-m", config, "-c", CHANNEL]
+    command += ["-m", str(config), "-c", CHANNEL]
     with log.open("w") as output:
         process = subprocess.Popen(
             command,
-            env=isolated(prefix) | _test_settings(variant),
+            env={**isolated(prefix), **_test_settings(variant)},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

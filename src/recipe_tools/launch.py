@@ -1,4 +1,4 @@
-"""Starts `build` or `test` inside its own tool environment."""
+"""Starts one of the scripts inside its tool environment."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from .options import parse_options
 def launch(command: str) -> int:
     parse_options(command)  # --help and typing mistakes need no environment
     try:
-        python = ensure(command) / "bin/python"
+        python = ensure("test" if command == "test" else "build") / "bin/python"
     except (InputError, OSError) as error:
         print(error, file=sys.stderr)
         return 2

@@ -1,4 +1,4 @@
-"""The command lines of scripts/build and scripts/test."""
+"""The command lines of the scripts."""
 
 import argparse
 from pathlib import Path
@@ -9,8 +9,8 @@ TOOLS = ("mambabuild", "conda-build", "rattler-build")
 
 
 def parse_options(command: str) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog=f"scripts/{command}")
-    {"build": _build_options, "test": _test_options}[command](parser)
+    parser = argparse.ArgumentParser(prog=f"scripts/{command.replace('_', '-')}")
+    {"build": _build_options, "test": _test_options, "gpu_kit": _kit_options}[command](parser)
     return parser.parse_args()
 
 
@@ -39,3 +39,18 @@ def _test_options(parser: argparse.ArgumentParser) -> None:
     depth = parser.add_mutually_exclusive_group()
     depth.add_argument("--quick", action="store_true", help="skip the conda builds")
     depth.add_argument("--all", action="store_true", help="add every toolkit and the slow tests")
+
+
+def _kit_options(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Unpack the channel's packages, and builds for the wrong GPUs, into DIST/gpu-kit, "
+        "for a GPU machine that has no conda."
+    )
+    parser.add_argument("--dist", type=Path, default=ROOT / "dist", help="default: dist")
+    parser.add_argument(
+        "--also",
+        action="append",
+        default=[],
+        metavar="CUDA=LIST",
+        help="build every recipe for just this arch list too; may be repeated",
+    )

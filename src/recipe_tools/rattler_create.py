@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path[0] = sys.argv[1]
 
-import rattler
+import rattler  # noqa: E402
 
 
 async def create(cache: str, channel: str, prefix: str, *specs: str) -> None:

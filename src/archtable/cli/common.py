@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
+from ..core.fatbin import Library
 from ..table import load
 from ..table.model import Table
 
 YES, NO, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 SCHEMA_VERSION = 1
+GPU_HELP = "a compute capability, an sm_ name or a product name"
+DRIVER_HELP = "a driver version, or its CUDA version"
 
 
 def table_path(options: argparse.Namespace) -> Path:
@@ -33,6 +36,15 @@ def project_root(options: argparse.Namespace) -> Path:
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_list_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("list", nargs="+", metavar="LIST", help="an arch list, in any spelling")
+    parser.add_argument("--cuda", required=True, metavar="V", help="the toolkit that compiles it")
+
+
+def image_counts(library: Library) -> dict[str, int]:
+    return {str(image): count for image, count in sorted(library.images.items())}
 
 
 def print_json(**fields: Any) -> None:

@@ -24,7 +24,7 @@ _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
 _PTX, _CUBIN, _LINK_TIME_IR = 1, 2, 8
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
 _ALIGNMENT = 8
-_LARGEST_EMPTY_CUBIN = 4096
+_SMALLEST_CUBIN_WITH_CODE, _LARGEST_EMPTY_CUBIN = 1280, 4096
 
 
 @dataclass(frozen=True)
@@ -129,15 +129,15 @@ def _container(elf: Elf, offset: int, end: int) -> Container:
             images.append(Target(kind == _PTX, Capability(*divmod(arch, 10)), suffix))
         if kind == _PTX:
             ptx_version = Version(major, minor)
-            has_code = True
         elif kind == _CUBIN and not has_code:
             has_code = _cubin_has_code(elf, payload, size, unpacked)
         offset = payload + size
-    return Container(tuple(images), ptx_version, has_code)
+    only_ptx = all(image.is_ptx for image in images)
+    return Container(tuple(images), ptx_version, has_code or only_ptx)
 
 
 def _cubin_has_code(elf: Elf, offset: int, size: int, unpacked_size: int) -> bool:
-    """False for the stub that a device link leaves. A compressed cubin is taken to be real."""
-    if unpacked_size or size > _LARGEST_EMPTY_CUBIN:
-        return True
-    return b".text." in elf.read(offset, size)
+    """False for the stub that a device link leaves. A compressed one is judged by its size."""
+    if unpacked_size:
+        return unpacked_size >= _SMALLEST_CUBIN_WITH_CODE
+    return size > _LARGEST_EMPTY_CUBIN or b".text." in elf.read(offset, size)

@@ -30,6 +30,7 @@ class Node:
     text: str = ""
     children: list[Node] = field(default_factory=list)  # a mapping alternates keys and values
     is_flow: bool = False
+    is_shared: bool = False
     size: int = 1
 
     def error(self, message: str) -> InputError:
@@ -91,12 +92,17 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}. Name the table with --table.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}:1: a table may have {MAX_BYTES // 1024} KiB at most. Shorten it.")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def encoding_of(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 def parse(text: str, file: str) -> Node:
@@ -171,6 +177,7 @@ def _node(event: Any, file: str, anchors: dict[str | None, Node]) -> Node:
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
             raise node.error(f"*{event.anchor} has no complete anchor above it. Write the value.")
+        anchors[event.anchor].is_shared = True
         return anchors[event.anchor]
     if isinstance(event, yaml.ScalarEvent):
         node.text = event.value.strip()

@@ -1,0 +1,33 @@
+"""List every recipe, toolkit and platform that the table builds."""
+
+import argparse
+
+from ..core.targets import spell
+from ..generate import variant_path
+from .common import YES, add_json_flag, print_json, read_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_flag(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    table = read_table(options)
+    rows = [
+        {
+            "recipe": package.name,
+            "cuda": str(variant.toolkit),
+            "platform": platform,
+            "variant": str(variant_path(variant)),
+            "images": spell(variant.build_of(package).images),
+        }
+        for package in table.packages.values()
+        for variant in table.variants
+        for platform in table.platforms
+    ]
+    if options.json:
+        print_json(include=rows)
+    else:
+        for row in rows:
+            print("{recipe:<14} {cuda:<6} {platform:<14} {images}".format(**row))
+    return YES
