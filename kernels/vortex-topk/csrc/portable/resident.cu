@@ -8,30 +8,36 @@
 
 namespace vortex_topk {
 
-// The page ids of a thread's slots. Fetching them all during the search saves a trip to memory
-// after it. The plan asks for this only where they line up with the slots in whole vectors.
+// The page ids of a thread's slots, and one of the margin. Fetching them all during the search
+// saves a trip to memory after it. The plan asks for this only where pages line up with slots.
 template <int kGroups>
 class HeldPages {
  public:
   template <class Bits>
-  TOPK_DEVICE void load(const Row<Bits>& row) {
+  TOPK_DEVICE void load(const Problem& p, const Row<Bits>& row) {
     const int4* from = reinterpret_cast<const int4*>(row.pages - row.skew) + threadIdx.x * kVectors;
     const int32_t left = row.count ? row.skew + row.count - threadIdx.x * kVectors * 4 : 0;
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       if (4 * v < left) vectors_[v] = from[v];
     }
+    if (threadIdx.x < margin_size<Task::pages>(p, row)) margin_ = margin_page(p, row, threadIdx.x);
   }
 
-  TOPK_DEVICE void write(Winners winners, int32_t* out) const {
+  template <class Bits>
+  TOPK_DEVICE void write(const Problem& p, const Row<Bits>& row, Winners winners) const {
     uint32_t rank = winners.rank;
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       const int32_t pages[] = {vectors_[v].x, vectors_[v].y, vectors_[v].z, vectors_[v].w};
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        append_if(winners.mask & 1u << (4 * v + i), out, rank, pages[i]);
+        append_if(winners.mask & 1u << (4 * v + i), row.out_pages, rank, pages[i]);
       }
+    }
+    if (threadIdx.x < margin_size<Task::pages>(p, row)) {
+      margin_slot(p, row, threadIdx.x) = margin_;
+      write_margin<Task::pages>(p, row, threadIdx.x + blockDim.x, blockDim.x);
     }
   }
 
@@ -39,6 +45,7 @@ class HeldPages {
   static constexpr int kVectors = kGroups * kGroup / 4;
 
   int4 vectors_[kVectors];
+  int32_t margin_;
 };
 
 template <class Bits, int kGroups>
@@ -132,30 +139,19 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
     if (has_length && early) set_length<task>(p, row, late_length);
   }
 
-  // The last threads are the least likely to have a winner to write, so the margin is theirs.
-  const uint32_t from_last = blockDim.x - 1 - threadIdx.x;
-  const bool holds_margin = task == Task::pages && from_last < margin_size<task>(p, row);
-  const int32_t margin = holds_margin ? margin_page(p, row, from_last) : 0;
-
   tile.make_keys(p.format, row);
   HeldPages<kGroups> pages;
   const bool holds_pages = kCanHoldPages && plan.holds_pages;
-  if (holds_pages) pages.load(row);
+  if (holds_pages) pages.load(p, row);
 
   Search search = search_tile(p, row, tile, shared.scratch);
   if (plan.knob == 1) let_next_kernel_start();
   const Winners winners = rank_winners(tile, search, shared.scratch);
-  if (holds_pages) {
-    pages.write(winners, row.out_pages);
-  } else {
-    list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
-    write_listed<task>(p, plan, row, shared.winners);
-  }
-  if (task == Task::values) write_margin<task>(p, row, from_last, blockDim.x);
-  if (holds_margin) {
-    margin_slot(p, row, from_last) = margin;
-    write_margin<task>(p, row, from_last + blockDim.x, blockDim.x);
-  }
+  if (holds_pages) return pages.write(p, row, winners);
+  list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
+  write_listed<task>(p, plan, row, shared.winners);
+  // The last threads are the least likely to have had a winner to write.
+  write_margin<task>(p, row, blockDim.x - 1 - threadIdx.x, blockDim.x);
 }
 
 void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream) {
