@@ -1,0 +1,43 @@
+"""Writes small ELF files with fat binaries. tests/conda checks the reader on nvcc's real ones."""
+
+import struct
+
+from archtable.core.targets import Target
+
+CODE = b".text.kernel\0\0\0\0"
+
+
+def container(images, *, payload=CODE, ptx=(8, 7), kind=None):
+    entries = b""
+    for target in map(Target.parse, images.split(";")):
+        arch = target.capability.major * 10 + target.capability.minor
+        flags = {"": 0, "a": 1 << 20, "f": 1 << 21}[target.suffix]
+        fields = (
+            kind or (1 if target.is_ptx else 2),
+            64,
+            len(payload),
+            ptx[1],
+            ptx[0],
+            arch,
+            flags,
+        )
+        entries += struct.pack("<H2xIQ8xHHI8xQ16x", *fields) + payload
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entries)) + entries
+
+
+def elf(sections):
+    names = b"\0.shstrtab\0" + b"".join(name.encode() + b"\0" for name in sections)
+    body, headers = b"", bytes(64)
+    for name, data in {".shstrtab": names, **sections}.items():
+        place = names.index(b"\0" + name.encode() + b"\0") + 1
+        headers += struct.pack("<II16xQQ24x", place, 1, 64 + len(body), len(data))
+        body += data + bytes(-len(data) % 8)
+    start = struct.pack(
+        "<6s34xQ10xHHH", b"\x7fELF\x02\x01", 64 + len(body), 64, len(sections) + 2, 1
+    )
+    return start + body + headers
+
+
+def library(*containers, **options):
+    packed = (c if isinstance(c, bytes) else container(c, **options) for c in containers)
+    return elf({".nv_fatbin": b"".join(packed)})
