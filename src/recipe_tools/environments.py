@@ -22,7 +22,14 @@ SPECS = {
     "test": [
         *_BASE,
         *("pytest", "hypothesis", "ruff", "mypy", "types-pyyaml", "types-setuptools"),
-        *("pytorch=*=cpu_generic*", "numpy", "matplotlib-base", "setuptools>=77"),
+        *(
+            "pytorch=*=cpu_generic*",
+            "numpy",
+            "matplotlib-base",
+            "setuptools>=77",
+            "ninja",
+            "ccache",
+        ),
     ],
     "clients": ["python=3.12", "conda>=25", "micromamba>=2"],
     "mambabuild": ["python=3.12", "boa=0.17", "conda-build"],

@@ -1,0 +1,134 @@
+"""The recipes' machinery, on the tiny example kernel."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import venv
+
+import pytest
+from conda_tools import EXAMPLE, ROOT, TABLE, archtable_in, replace_in, run
+from packaging_samples import snapshot
+
+from archtable.channel.index import Index
+from archtable.channel.packages import digest_of
+from recipe_tools.environments import ensure, isolated
+from recipe_tools.options import TOOLS
+
+slow = pytest.mark.slow
+
+
+def build(checkout, *options, tool="rattler-build", toolkit="12.9", **how):
+    command = [checkout / "scripts/build", "--recipe", EXAMPLE, "--cuda", toolkit, "--tool", tool]
+    return run(*command, *options, **how)
+
+
+@pytest.mark.parametrize("tool", ["rattler-build", pytest.param("mambabuild", marks=slow)])
+def test_a_package_that_lacks_a_promised_image_fails_its_test(example, tool):
+    # The library and its manifest agree with each other, so only the recipe's test can tell.
+    plan = example / "kernels/common/kernel_build/conda.py"
+    replace_in(plan, "[ARCH_LIST] = targets", '[ARCH_LIST] = targets.replace("sm_86;", "")')
+    done = build(example, tool=tool, check=False)
+    assert done.returncode == 1
+    log = (example / f"dist/logs/{EXAMPLE}-cuda129.log").read_text()
+    assert "FAILED: the library differs from its variant: missing sm_86" in log
+    assert not (example / "dist/channel").exists()
+
+
+@slow
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_release_builder_must_run_the_cuda_kernel(example, tool):
+    # The CPU PyTorch keeps this quick; the run fails for want of a GPU either way.
+    env = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "TEST_WITH_CUDA_PYTORCH": "0"}
+    assert build(example, "--require-gpu", tool=tool, env=env, check=False).returncode == 1
+    log = (example / f"dist/logs/{EXAMPLE}-cuda129.log").read_text()
+    assert "FAILED: a GPU run is required, but there is no GPU" in log
+
+
+@slow
+def test_all_three_builders_agree(example):
+    results = []
+    for tool in TOOLS:
+        build(example, "--dist", example / tool, tool=tool)
+        channel = example / tool / "channel"
+        said = archtable_in(example, "audit", channel, "--json").stdout
+        limits = {
+            file: (sorted(record.get("constrains", [])), digest_of(channel / str(file)))
+            for file, record in Index(channel).records.items()
+        }
+        results.append((json.loads(said), limits))
+    assert results[0] == results[1] == results[2]
+    assert ["__cuda >=12.9", "cuda-version 12.*"] in [c for c, _ in results[0][1].values()]
+
+
+@slow
+def test_plain_mambabuild_builds_every_variant(example, tmp_path):
+    prefix = ensure("mambabuild")
+    env = {**isolated(prefix), "CONDA_BLD_PATH": str(tmp_path / "built")}
+    run(prefix / "bin/conda", "mambabuild", f"recipes/{EXAMPLE}", env=env, cwd=example)
+    assert len(list(tmp_path.glob("built/*/*.conda"))) == 2 * len(TABLE.built)
+    archtable_in(example, "publish", tmp_path / "built", "--to", tmp_path / "channel")
+
+
+@slow
+def test_a_bump_needs_no_other_edit(example):
+    archtable_in(example, "bump", "13.1")
+    build(example, toolkit="13.1")
+    assert "sm_103a x1" in archtable_in(example, "audit", "dist/channel").stdout
+
+
+@slow
+@pytest.mark.parametrize("tool", ["mambabuild", "rattler-build"])
+def test_a_python_change_recompiles_nothing(example, tmp_path, tool):
+    cache = tmp_path / "ccache"
+    env = {**os.environ, "CCACHE_DIR": str(cache)}
+
+    def counts():
+        said = run(ensure("test") / "bin/ccache", "--print-stats", env=env).stdout
+        stats = dict(line.split("\t") for line in said.splitlines())
+        return int(stats["cache_miss"]), int(stats["direct_cache_hit"])
+
+    build(example, tool=tool, env=env)
+    assert counts() == (2, 0)
+    replace_in(example / "kernels/add-one/add_one/__init__.py", "smallest", "tiniest")
+    assert "built and tested" in build(example, tool=tool, env=env).stdout
+    assert counts() == (2, 2)
+
+
+@slow
+def test_an_interrupted_build_leaves_the_channel_as_it_was(example):
+    build(example)
+    before = snapshot(example / "dist/channel")
+    log = example / f"dist/logs/{EXAMPLE}-cuda129.log"
+    log.write_text("")
+    command = [example / "scripts/build", "--recipe", EXAMPLE, "--cuda", "12.9", "--force"]
+    with subprocess.Popen([*command, "--tool", "rattler-build"]) as process:
+        while "Running build script" not in log.read_text() and process.poll() is None:
+            time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 130
+    assert snapshot(example / "dist/channel") == before
+
+
+@slow
+def test_python_and_pip_alone_are_enough(example, tmp_path):
+    (example / ".tools").unlink()
+    venv.create(tmp_path / "venv", with_pip=True)
+    home = tmp_path / "home"
+    home.mkdir()
+    env = {**os.environ, "PATH": f"{tmp_path / 'venv/bin'}:/usr/bin:/bin", "HOME": str(home)}
+    assert "built and tested" in build(example, env=env).stdout
+    assert list(example.glob(".tools/rattler-*/rattler"))
+    assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["--cuda", "12.6"], "archtable bump 12.6"), (["--recipe", "vortex"], "Did you mean")],
+)
+def test_a_wrong_option_is_refused_before_any_build(options, message):
+    done = run(sys.executable, ROOT / "scripts/build", *options, check=False)
+    assert done.returncode == 2
+    assert message in done.stdout

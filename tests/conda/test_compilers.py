@@ -1,0 +1,110 @@
+"""The table and the binary reader, against each toolkit's own nvcc and cuobjdump."""
+
+import re
+import sys
+from collections import Counter
+
+import pytest
+from conda_tools import TABLE, archtable_in, compilers, replace_in, run
+
+from archtable.audit import audit
+from archtable.core.fatbin import read_library
+from archtable.core.targets import Target, spell
+from archtable.core.versions import Capability, Version
+from archtable.coverage import coverage
+from archtable.table.load import load
+from archtable.table.nvcc import read_toolkit
+
+KERNEL = "__global__ void kernel(float* values) { values[0] = 1; }"
+TCGEN05 = """
+#include "common/probe.cuh"
+__global__ void fence() { asm volatile("tcgen05.fence::before_thread_sync;"); }
+KERNEL_GROUP_PROBE(fence)
+"""
+every_toolkit = pytest.mark.parametrize(
+    "toolkit",
+    [
+        pytest.param(v, marks=[pytest.mark.slow] * (n > 1), id=str(v))
+        for n, v in enumerate(TABLE.built)
+    ],
+)
+
+
+def compile_library(toolkit, folder, *flags):
+    tools, env = compilers(toolkit)
+    (folder / "k.cu").write_text(KERNEL)
+    run(
+        tools / "nvcc",
+        "-shared",
+        "-Xcompiler=-fPIC",
+        *flags,
+        "k.cu",
+        "-o",
+        "k.so",
+        env=env,
+        cwd=folder,
+    )
+    return folder / "k.so"
+
+
+def cuobjdump_counts(toolkit, library):
+    tools, env = compilers(toolkit)
+    listing = run(tools / "cuobjdump", "--list-elf", "--list-ptx", library, env=env).stdout
+    found = re.findall(r"\.sm_(\d+a?)f?\.(cubin|ptx)", listing)
+    return Counter(f"{'sm' if kind == 'cubin' else 'compute'}_{number}" for number, kind in found)
+
+
+@every_toolkit
+def test_the_table_lists_what_nvcc_does(toolkit):
+    assert read_toolkit(compilers(toolkit)[0] / "nvcc").targets == TABLE.toolkit(toolkit).targets
+
+
+@every_toolkit
+@pytest.mark.parametrize("left_out", ["f", ""], ids=["plain", "family"])
+def test_every_target_compiles_and_reads_as_cuobjdump_says(toolkit, left_out, tmp_path):
+    cubins = {target for target in TABLE.toolkit(toolkit).targets if target.suffix != left_out}
+    targets = cubins | {target.ptx for target in cubins if target.suffix}
+    targets.add(Target.parse("compute_90"))
+    path = compile_library(toolkit, tmp_path, "--threads=2", *(t.gencode for t in targets))
+    library = read_library(path)
+    assert [set(container.images) for container in library.loadable()] == [targets]
+    assert library.ptx_version == TABLE.toolkit(toolkit).ptx
+    without_f = Counter(str(image).removesuffix("f") for image in library.images.elements())
+    assert without_f == cuobjdump_counts(toolkit, path)
+
+
+@every_toolkit
+@pytest.mark.parametrize(("ptx", "status"), [(["compute_80"], "jit"), ([], "no")])
+def test_relocatable_ptx_counts_as_coverage(toolkit, ptx, status, tmp_path):
+    flags = [Target.parse(name).gencode for name in ["sm_80", *ptx]]
+    (found,) = audit(compile_library(toolkit, tmp_path, "-rdc=true", *flags))
+    assert coverage(TABLE, found, Capability(9, 0), None).status == status
+
+
+@every_toolkit
+def test_a_tcgen05_group_gets_only_datacenter_blackwell(toolkit, example):
+    project = example / "kernels/add-one"
+    (project / "csrc/fence").mkdir()
+    (project / "csrc/fence/fence.cu").write_text(TCGEN05)
+    groups = "  add-one:\n    groups:\n"
+    replace_in(example / "archs.yaml", groups, groups + "      fence: {needs: [tcgen05]}\n")
+    env = compilers(toolkit)[1]
+    env["PATH"] += f":{sys.prefix}/bin"
+    run(sys.executable, "setup.py", "build_ext", "--inplace", env=env, cwd=project)
+    held = {spell(c.images) for c in read_library(project / "add_one/libadd_one.so").containers}
+    blackwell = "sm_100a" if toolkit == Version(12, 8) else "sm_100a;sm_103a"
+    assert held == {blackwell, spell(TABLE.variant(toolkit).targets)}
+
+
+def test_bump_reads_an_unknown_toolkit_from_its_nvcc(table_file):
+    nvcc = compilers("12.9")[0] / "nvcc"
+    known = load(table_file).toolkit(Version(12, 9)).targets
+    text = table_file.read_text().replace("12.8, 12.9, 13.0, 13.2", "12.8").replace(" sm_103a,", "")
+    table_file.write_text(text[: text.index("  12.9: {driver")])
+    assert (
+        "not 13.0"
+        in archtable_in(table_file.parent, "bump", "13.0", "--nvcc", nvcc, check=False).stdout
+    )
+    archtable_in(table_file.parent, "bump", "12.9", "--nvcc", nvcc)
+    assert load(table_file).toolkit(Version(12, 9)).targets == known
+    assert (table_file.parent / "variants/cuda129.yaml").exists()

@@ -1,0 +1,99 @@
+"""The whole path: build both recipes, serve the channel, install from it and run."""
+
+import functools
+import http.server
+import threading
+
+import pytest
+from conda_tools import ROOT, TABLE, archtable_in, client, installed, run
+
+from archtable.core.driver import driver_version
+from recipe_tools.environments import CHANNEL, isolated
+
+# The first toolkit meets the oldest PyTorch, and the others the newest.
+OLDEST_PYTORCH = "pytorch=2.10"
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(toolkit, marks=[pytest.mark.slow] * (position > 1), id=str(toolkit))
+        for position, toolkit in enumerate(TABLE.built)
+    ],
+)
+def toolkit(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def dist(toolkit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    said = run(ROOT / "scripts/build", "--cuda", toolkit, "--dist", folder).stdout
+    assert said.count("built and tested") == len(TABLE.packages)
+    assert f"conda install -c {(folder / 'channel').as_uri()}" in said
+    return folder
+
+
+@pytest.fixture(scope="module")
+def prefix(toolkit, dist, tmp_path_factory):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=dist / "channel")
+    prefix = tmp_path_factory.mktemp("installed") / "env"
+    specs = [*TABLE.packages, "pytest", "hypothesis", "pyyaml", "numpy"]
+    specs += [OLDEST_PYTORCH] * (toolkit == TABLE.built[0])
+    driver = str(max(driver_version(), toolkit)) if driver_version() else ""
+    specs += ["pytorch=*=cuda*"] * bool(driver)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            channels = [f"http://127.0.0.1:{server.server_port}", CHANNEL]
+            client("conda", "create", prefix, *specs, channels=channels, driver=driver)
+        finally:
+            server.shutdown()
+    return prefix
+
+
+def test_the_packages_hold_what_the_table_says(toolkit, dist):
+    for name, package in TABLE.packages.items():
+        (file,) = dist.glob(f"channel/*/lib{name}-*.conda")
+        images = " ".join(map(str, TABLE.variant(toolkit).build_of(package).images))
+        archtable_in(ROOT, "audit", file, "--expect", images)
+        assert file.stat().st_size < 15e6
+
+
+def test_a_second_build_is_skipped_and_makes_wheels(toolkit, dist):
+    said = run(ROOT / "scripts/build", "--cuda", toolkit, "--dist", dist, "--wheels").stdout
+    assert said.count("up to date") == len(TABLE.packages)
+    wheels = list(dist.glob(f"wheels/*+cu{toolkit.major}{toolkit.minor}-py3-none-manylinux*.whl"))
+    assert len(wheels) == len(TABLE.packages)
+    assert archtable_in(ROOT, "audit", dist / "wheels").stdout.count("matches its") == len(wheels)
+
+
+def test_the_installed_packages_pass_their_own_tests(toolkit, prefix, capsys):
+    assert all(toolkit.tag in installed(prefix)[name] for name in TABLE.packages)
+    assert (prefix / "share/libvortex-topk/LICENSE-NVIDIA").stat().st_size > 10_000
+    suites = ["tests/installed", "tests/topk", "tests/vsa"]
+    command = [
+        prefix / "bin/python",
+        "-m",
+        "pytest",
+        "-q",
+        "-rfE",
+        "-p",
+        "no:cacheprovider",
+        *suites,
+    ]
+    summary = run(*command, env=isolated(prefix), cwd=ROOT).stdout.splitlines()[-1]
+    with capsys.disabled():
+        print(f"\n{toolkit.tag} on pytorch {installed(prefix)['pytorch']}: {summary}")
+        if "skipped" in summary:
+            print("  GPU tests that were skipped have NOT RUN.")
+
+
+def test_doctor_reads_the_installed_packages(toolkit, prefix):
+    said = archtable_in(ROOT, "doctor", "--prefix", prefix, "--gpu", "T4", check=False).stdout
+    vortex, vsa = (
+        said.partition(f"\n{name} ")[2].splitlines()[1]
+        for name in ("libvortex-topk", "libvsa-kernel")
+    )
+    assert "runs natively" in vortex
+    assert "cannot run" in vsa

@@ -1,0 +1,119 @@
+"""Real conda and micromamba, real conda-forge, and the real recipes' metadata."""
+
+import json
+
+import pytest
+from conda_tools import (
+    CLIENTS,
+    ROOT,
+    TABLE,
+    archtable_in,
+    client,
+    render,
+    run,
+    solve,
+    write_rendered,
+)
+
+from recipe_tools.environments import CHANNEL, ensure, isolated
+
+RECIPES = list(TABLE.packages)
+
+
+@pytest.fixture(scope="module")
+def channels(tmp_path_factory):
+    """One recipe is built oldest toolkit first and the other newest first, then the reverse."""
+    made = []
+    for flipped in (False, True):
+        folder = tmp_path_factory.mktemp("channel")
+        for position, recipe in enumerate(RECIPES):
+            write_rendered(
+                ROOT, recipe, folder / "built", newest_first=bool(position % 2) != flipped
+            )
+        archtable_in(ROOT, "publish", folder / "built", "--to", folder / "channel")
+        made.append([(folder / "channel").as_uri(), CHANNEL])
+    return made
+
+
+def tags(chosen):
+    names = [*RECIPES, *(f"lib{recipe}" for recipe in RECIPES)]
+    return {chosen[name].partition("_")[0] for name in names}
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+@pytest.mark.parametrize(
+    ("driver", "tag"),
+    [
+        ("12.4", "cuda128"),
+        ("12.8", "cuda128"),
+        ("12.9", "cuda129"),
+        ("13.0", "cuda130"),
+        ("13.1", "cuda130"),
+        ("13.2", "cuda132"),
+        ("13.4", "cuda132"),
+        ("", "cuda132"),
+    ],
+)
+def test_the_driver_picks_the_build_in_any_upload_order(channels, tmp_path, name, driver, tag):
+    for each in channels:
+        assert tags(solve(name, tmp_path / "env", *RECIPES, channels=each, driver=driver)) == {tag}
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_cuda_11_driver_is_refused_by_name(channels, tmp_path, name, recipe):
+    options = {"channels": channels[0], "driver": "11.8", "check": False}
+    done = client(name, "create", tmp_path / "env", "--dry-run", recipe, **options)
+    assert done.returncode != 0
+    assert "__cuda" in done.stdout
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+@pytest.mark.parametrize(
+    ("driver", "specs", "tag", "pytorch"),
+    [
+        ("12.8", ["pytorch=*=cuda*"], "cuda128", "cuda12"),
+        ("12.9", ["pytorch=*=cuda*"], "cuda129", "cuda12"),
+        ("13.0", ["pytorch=*=cuda129*"], "cuda129", "cuda129"),
+        ("13.2", [f"{recipe}=*=*cuda128*" for recipe in RECIPES], "cuda128", ""),
+    ],
+)
+def test_the_build_follows_pytorch_and_pins(channels, tmp_path, name, driver, specs, tag, pytorch):
+    wanted = [recipe for recipe in RECIPES if not specs[0].startswith(tuple(RECIPES))] + specs
+    chosen = solve(name, tmp_path / "env", *wanted, channels=channels[0], driver=driver)
+    assert tags(chosen) == {tag}
+    assert chosen["pytorch"].startswith(pytorch)
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_the_readme_command_gives_a_cuda_pytorch_of_our_major(channels, tmp_path, name):
+    specs = [*RECIPES, "pytorch=*=cuda*"]
+    chosen = solve(name, tmp_path / "env", *specs, channels=channels[0], driver="13.0")
+    assert (chosen["pytorch"][:6], *tags(chosen)) in [("cuda12", "cuda129"), ("cuda13", "cuda130")]
+
+
+RENDER_META = """
+import json, sys
+from conda_build import api
+rendered = api.render(sys.argv[1], finalize=False, bypass_env_check=True)
+print(json.dumps([
+    [m.name(), m.version(), m.build_id(), m.build_number(),
+     [spec for spec in m.get_value("requirements/run") if not spec.startswith(f"lib{m.name()}")],
+     m.get_value("requirements/run_constrained")] for m, _, _ in rendered]))
+"""
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_both_recipe_formats_render_alike(recipe):
+    python = ensure("mambabuild") / "bin/python"
+    output = run(python, "-c", RENDER_META, ROOT / "recipes" / recipe, env=isolated()).stdout
+    expected = []
+    for record in render(ROOT, recipe):
+        pin = f"lib{recipe} =={record['version']} {record['build']}"
+        assert (pin in record["depends"]) == (record["name"] == recipe)
+        identity = [record[key] for key in ("name", "version", "build", "build_number")]
+        expected.append(
+            [*identity, [d for d in record["depends"] if d != pin], record["constrains"]]
+        )
+    assert len(expected) == 2 * len(TABLE.built)
+    assert sorted(json.loads(output.splitlines()[-1])) == sorted(expected)

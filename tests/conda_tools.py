@@ -1,0 +1,131 @@
+"""Drives the real conda tools, each from its own environment under .tools."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+from packaging_samples import library_files, write_package
+
+from archtable.core.versions import Version
+from archtable.table.load import load
+from recipe_tools.environments import CHANNEL, ROOT, TOOLS, ensure, isolated
+
+TABLE = load()
+CLIENTS = ["conda", "micromamba"]
+EXAMPLE = "add-one"
+
+
+def run(*command, check=True, env=None, cwd=None):
+    done = subprocess.run(
+        list(map(str, command)),
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert not check or done.returncode == 0, done.stdout[-6000:]
+    return done
+
+
+def archtable_in(folder, *arguments, check=True):
+    env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
+    return run(sys.executable, "-m", "archtable", *arguments, env=env, cwd=folder, check=check)
+
+
+def client(name, verb, prefix, *arguments, channels=(CHANNEL,), driver="", check=True):
+    """An empty `driver` is a machine without one."""
+    command = [ensure("clients") / "bin" / name, verb, "--yes", "--quiet", "--prefix", prefix]
+    command += ["--override-channels", *(word for c in channels for word in ("-c", c))]
+    env = {**isolated(), "CONDA_OVERRIDE_CUDA": driver}
+    env |= {f"{tool}_ADD_PIP_AS_PYTHON_DEPENDENCY": "false" for tool in ("CONDA", "MAMBA")}
+    return run(*command, *arguments, env=env, check=check)
+
+
+def solve(name, prefix, *specs, **options):
+    """Each chosen package's build string."""
+    output = client(name, "create", prefix, "--dry-run", "--json", *specs, **options).stdout
+    plan = json.JSONDecoder().raw_decode(output[output.index("{\n") :])[0]["actions"]["LINK"]
+    return {each["name"]: each.get("build_string") or each["build"] for each in plan}
+
+
+def installed(prefix):
+    records = (json.loads(path.read_text()) for path in prefix.glob("conda-meta/*.json"))
+    return {record["name"]: f"{record['version']}={record['build']}" for record in records}
+
+
+def compilers(toolkit):
+    """That toolkit's bin folder, and the variables that it runs under."""
+    gcc = TABLE.variant(Version.parse(str(toolkit))).gcc
+    specs = [
+        f"cuda-version={toolkit}",
+        "cuda-nvcc",
+        "cuda-cuobjdump",
+        "cuda-cudart-static",
+        f"gxx={gcc}",
+    ]
+    prefix = ensure(f"nvcc-{toolkit}", specs)
+    return prefix / "bin", isolated(prefix)
+
+
+def render(root, recipe):
+    """Every output of every variant of recipe.yaml, as index records."""
+    command = [ensure("rattler-build") / "bin/rattler-build", "build", "--render-only"]
+    command += ["--recipe", root / "recipes" / recipe / "recipe.yaml"]
+    done = subprocess.run(command, env=isolated(), capture_output=True, check=True)
+    for output in json.loads(done.stdout):
+        built, needs = output["recipe"]["build"], output["recipe"]["requirements"]
+        pins = output["build_configuration"]["subpackages"]
+        yield {
+            **output["recipe"]["package"],
+            "build": built["string"],
+            "build_number": built["number"],
+            "subdir": output["build_configuration"]["target_platform"],
+            "depends": [
+                spec
+                if isinstance(spec, str)
+                else "{name} =={version} {build_string}".format(
+                    **pins[spec["pin_subpackage"]["name"]]
+                )
+                for spec in needs["run"]
+            ],
+            "constrains": needs.get("run_constraints", []),
+        }
+
+
+def write_rendered(root, recipe, folder, *, newest_first=False, **changes):
+    """The real recipe's packages, with a token library in place of a compiled one."""
+    table = load(root / "archs.yaml")
+    toolkits = {table.packages[recipe].build_string(each): each for each in table.built}
+    records = sorted(render(root, recipe), key=lambda r: r["build_number"], reverse=newest_first)
+    for order, record in enumerate(records):
+        files = {f"share/{record['name']}/source-digest": record["build"].encode()}
+        record["timestamp"] = 1_700_000_000_000 + order * 1000
+        if record["subdir"] != "noarch":
+            files |= library_files(table, recipe, toolkits[record["build"]])
+            record |= changes
+        write_package(folder, record, files)
+    return folder
+
+
+def copy_checkout(folder):
+    """The sources as a new clone has them, sharing this one's tool environments."""
+    litter = shutil.ignore_patterns("__pycache__", "*.so", "*.manifest.json", "*.egg-info")
+    for name in ("src", "scripts", "kernels", "recipes", "variants", "docs"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=litter)
+    for built in folder.glob("kernels/*/build"):
+        shutil.rmtree(built)
+    for name in ("archs.yaml", "LICENSE", "README.md", "pyproject.toml"):
+        shutil.copy(ROOT / name, folder)
+    TOOLS.mkdir(exist_ok=True)
+    (folder / ".tools").symlink_to(TOOLS)
+    return folder
+
+
+def replace_in(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
