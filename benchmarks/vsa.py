@@ -9,8 +9,11 @@ vsa_report.py turns the JSON into the tables and the plot of docs/vsa-kernel.md.
 
 import argparse
 import json
+import multiprocessing
 import sys
+import time
 from collections.abc import Iterable
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -35,24 +38,35 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="where to write every measurement")
     parser.add_argument("--cache", type=Path, default=DEFAULT_CACHE, help="FastVideo's folder")
     parser.add_argument("--compare-only", action="store_true")
-    parser.add_argument("--no-context", action="store_true", help="skip FlexAttention and cuDNN")
     options = parser.parse_args()
     if not torch.cuda.is_available() or vsa_kernel.backend() != "wgmma":
         raise SystemExit("This needs a Hopper GPU, and a vsa_kernel build that holds sm_90a.")
 
-    peers = load_fastvideo(options.cache)
-    results: dict[str, Any] = {
+    if options.compare_only:
+        compare_layer(load_fastvideo(options.cache))
+        return
+    results = measure_all(options.cache)
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1) + "\n")
+    print(vsa_report.tables(results))
+
+
+def measure_all(cache: Path) -> dict[str, Any]:
+    # FlexAttention compiles in a process of its own while FastVideo does here.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as flex_process:
+        compiling = flex_process.submit(measure.flex, SHAPES[0])
+        peers = load_fastvideo(cache)
+        differences = compare_layer(peers)
+        compiling.result()
+        rows = time_shapes(peers, flex_process) + time_variations()
+    return {
         "gpu": torch.cuda.get_device_name(),
         "torch": torch.__version__,
         "toolkit": vsa_kernel.build_info()["toolkit"],
         "fastvideo": FASTVIDEO,
-        "layer_differences": compare_layer(peers),
+        "layer_differences": differences,
+        "rows": rows,
     }
-    if not options.compare_only:
-        results["rows"] = time_shapes(peers, not options.no_context) + time_variations()
-        print(vsa_report.tables(results))
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1) + "\n")
 
 
 def compare_layer(peers: list[Contender]) -> dict[str, dict[str, float]]:
@@ -64,19 +78,22 @@ def compare_layer(peers: list[Contender]) -> dict[str, dict[str, float]]:
     return differences
 
 
-def time_shapes(peers: list[Contender], with_context: bool) -> list[dict[str, Any]]:
-    rows = []
+def time_shapes(peers: list[Contender], flex_process: Executor) -> list[dict[str, Any]]:
+    rows, start = [], time.monotonic()
     for shape, selection in ((shape, kind) for shape in SHAPES for kind in SELECTIONS):
-        print(f"timing {shape.name}, {selection}", file=sys.stderr)
+        print(
+            f"{time.monotonic() - start:3.0f} s: timing {shape.name}, {selection}", file=sys.stderr
+        )
         inputs = Inputs(shape, selection)
-        for contender in OURS + peers:
+        for contender in (OURS if selection == "random" else OURS[:1]) + peers:
             with contender.chosen() as module:
                 errors = verify.against_reference(inputs) if contender in OURS else None
                 measured = [m | {"errors": errors} for m in measure.sparse(module, inputs)]
                 measured += measure.whole(module, inputs)
             rows += labelled(measured, shape.name, selection, contender.name)
-        if with_context and selection == "random":
-            rows += labelled(measure.flex(inputs), shape.name, selection, "FlexAttention")
+        if selection == "random":
+            measured = flex_process.submit(measure.flex, shape).result()
+            rows += labelled(measured, shape.name, selection, "FlexAttention")
             rows += labelled(measure.dense(inputs), shape.name, selection, "dense cuDNN")
     return rows
 

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
-from vsa_inputs import Inputs
+from vsa_inputs import Inputs, Shape
 
 Measurement = dict[str, Any]
 
-_BUDGET_MS = 120
+_BUDGET_MS = 100
 _BACKWARD_FLOPS = 2.5
 _LARGER_THAN_L2 = 256 << 20
 
@@ -21,7 +21,7 @@ _flex_attention = torch.compile(flex_attention, dynamic=True)
 
 
 def median_ms(call: Callable[[], object]) -> float:
-    """The median of 3 to 40 calls, after two to warm up. Each starts with a cold L2."""
+    """The median of 3 to 40 calls, after one that sets their number. Each starts with a cold L2."""
     flush = torch.empty(_LARGER_THAN_L2, dtype=torch.uint8, device="cuda")
 
     def times(count: int) -> list[float]:
@@ -34,7 +34,7 @@ def median_ms(call: Callable[[], object]) -> float:
         torch.cuda.synchronize()
         return [start.elapsed_time(end) for start, end in events]
 
-    return statistics.median(times(min(max(round(_BUDGET_MS / times(2)[1]), 3), 40)))
+    return statistics.median(times(min(max(round(_BUDGET_MS / times(1)[0]), 3), 40)))
 
 
 def sparse(module: Any, inputs: Inputs) -> Iterator[Measurement]:
@@ -60,8 +60,9 @@ def whole(module: Any, inputs: Inputs) -> Iterator[Measurement]:
     yield _measure("whole training", train, (1 + _BACKWARD_FLOPS) * inputs.forward_flops)
 
 
-def flex(inputs: Inputs) -> Iterator[Measurement]:
+def flex(shape: Shape) -> list[Measurement]:
     """Forward only, and with no mask for the padding, which would slow it."""
+    inputs = Inputs(shape, "random")
     indices = torch.nn.functional.pad(inputs.indices, (0, len(inputs.sizes) - inputs.shape.topk))
     mask = BlockMask.from_kv_blocks(
         torch.zeros_like(inputs.counts),
@@ -76,7 +77,7 @@ def flex(inputs: Inputs) -> Iterator[Measurement]:
         options: Any = {"BLOCK_M": 64, "BLOCK_N": 64}
         return _flex_attention(inputs.q, inputs.k, inputs.v, None, mask, kernel_options=options)
 
-    yield _measure("forward", attend, inputs.forward_flops)
+    return [_measure("forward", attend, inputs.forward_flops)]
 
 
 def dense(inputs: Inputs) -> Iterator[Measurement]:
@@ -101,13 +102,13 @@ def _both_passes(
 
 
 def _measure(what: str, call: Callable[[], object], flops: float) -> Measurement:
-    milliseconds = median_ms(call)
+    call()  # compiles and tunes
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    call()
+    milliseconds = median_ms(call)
     return {
         "pass": what,
         "ms": milliseconds,
         "tflops": flops / milliseconds / 1e9,
-        "peak_mib": (torch.cuda.max_memory_allocated() - before) / 2**20,
+        "peak_mib": (torch.cuda.max_memory_allocated() - before - _LARGER_THAN_L2) / 2**20,
     }

@@ -124,7 +124,7 @@ def test_sizes_out_of_range_are_clamped(device):
 @pytest.mark.parametrize("density", [0.003, 0.95])
 def test_more_blocks_than_one_list_holds(device, long_side, density):
     long = [64, 49, 64] * 700
-    k_sizes, q_sizes = (long, [64]) if long_side == "keys" else ([64], long)
+    k_sizes, q_sizes = (long, [64] * 3) if long_side == "keys" else ([64], long)
     case = make_case(device, k_sizes, q_sizes, heads=1, density=density)
     assert_matches(run_sparse(case), expect_sparse(case))
 

@@ -16,6 +16,7 @@ from ._backend import (
 
 _kernels = torch.ops.vsa_kernel_cuda
 _VECTOR_BYTES = 16
+_ROW_STRIDE_LIMIT = 2**31  # the kernels hold it, in bytes, in 32 bits
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ def _readable(x: Tensor) -> Tensor:
     """The kernels read any layout whose rows are dense and aligned. Others are copied."""
     batch_stride, head_stride, row_stride, column_stride = x.stride()
     offsets = x.data_ptr() | (batch_stride | head_stride | row_stride) * x.element_size()
-    if column_stride == 1 and row_stride >= x.shape[3] and offsets % _VECTOR_BYTES == 0:
+    dense_rows = column_stride == 1 and x.shape[3] <= row_stride < _ROW_STRIDE_LIMIT
+    if dense_rows and offsets % _VECTOR_BYTES == 0:
         return x
     return x.new_empty(x.shape).copy_(x)

@@ -1,6 +1,6 @@
-// Backward, second kernel: a thread block keeps a tile of keys and values, streams the output
-// gradients and queries that selected it, and writes grad_k and grad_v. Scores are transposed
-// here: rows are keys and columns are queries.
+// Backward, second kernel: a thread block keeps a tile of keys and values, streams the queries
+// that selected it and their output gradients, and writes grad_k and grad_v. Scores are
+// transposed here: rows are keys and columns are queries.
 //
 // Recomputing the scores costs two products in seven. In return no gradient is summed across
 // thread blocks: there are no atomics, and results are the same on every run.
@@ -14,106 +14,78 @@ namespace vsa {
 
 template <class Engine>
 struct KeyGradientStorage {
-  using Ring = Pipeline<Engine, Engine::kKeyGradient.slots>;
-  typename Ring::Tiles tiles;
-  char keys[TileLayout<Engine::kDim>::kBytes];
-  char values[TileLayout<Engine::kDim>::kBytes];
-  float4 column_stats[kTileRows / 2];  // of two adjacent queries each
-  typename Ring::Barriers barriers;
+  using Ring = Pipeline<Engine, Engine::kKeyGradient.stages, Engine::kKeyGradient.paired, true>;
+  typename Ring::Storage ring;
+  typename Engine::KeptTile::Storage keys, values;
   ChunkList::Storage list;
 };
 
-// Brings the statistics of a step's 64 queries to shared memory, one float a thread.
+// The statistics of the queries in this thread's columns.
+template <int kColumns>
 class ColumnStats {
-  static_assert(2 * kChunkRows == kWarpSize);
-
  public:
-  VSA_DEVICE ColumnStats(float4* shared, const Backward& args, const Head& head)
-      : shared_(shared),
-        source_(args.row_stats + int64_t{head.flat} * args.queries.tiles * kTileRows) {}
-
-  VSA_DEVICE float fetch(const ChunkList& list, int step) const {
-    const int row = list.chunk_row(step, threadIdx.x / kWarpSize);
-    return __ldg(reinterpret_cast<const float*>(source_ + row) + lane_index());
-  }
-
-  VSA_DEVICE void publish(float fetched) const {
-    reinterpret_cast<float*>(shared_)[threadIdx.x] = fetched;
-  }
-
-  template <int kDim>
-  VSA_DEVICE void softmax_backward(Scores& scores, Scores& gradients) const {
+  VSA_DEVICE explicit ColumnStats(const float2* shared) {
 #pragma unroll
-    for (int group = 0; group < kTileRows / 8; ++group) {
-      const float4 two = shared_[fragment_column(group) / 2];
-#pragma unroll
-      for (int i = 4 * group; i < 4 * group + 4; i += 2) {
-        vsa::softmax_backward<kDim>(scores[i], gradients[i], {two.x, two.y});
-        vsa::softmax_backward<kDim>(scores[i + 1], gradients[i + 1], {two.z, two.w});
-      }
+    for (int group = 0; group < kColumns / 8; ++group) {
+      pairs_[group] = *reinterpret_cast<const float4*>(shared + fragment_column(group));
     }
   }
 
+  VSA_DEVICE float2 of_element(int i) const {
+    const float4& pair = pairs_[i / 4];
+    return i % 2 ? float2{pair.z, pair.w} : float2{pair.x, pair.y};
+  }
+
  private:
-  float4* shared_;
-  const float2* source_;
+  float4 pairs_[kColumns / 8];
 };
 
 template <class Engine>
 __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks)
     key_gradient_kernel(const __grid_constant__ Backward args,
-                        const __grid_constant__ typename Engine::Copier::Source grad_out,
-                        const __grid_constant__ typename Engine::Copier::Source queries) {
+                        const __grid_constant__ typename Engine::Copier::Source queries,
+                        const __grid_constant__ typename Engine::Copier::Source grad_out) {
   using T = typename Engine::Element;
   using Storage = KeyGradientStorage<Engine>;
   constexpr int kDim = Engine::kDim;
+  constexpr bool kPaired = Engine::kKeyGradient.paired;
+  constexpr int kChunks = Engine::kKeyGradient.chunks_at_once;
+  constexpr int kColumns = kChunks * kChunkRows;
 
+  const GridOrder order = {args.keys.tiles, kPaired};
+  if (order.is_spare()) return;
   Storage& shared = shared_storage<Storage>();
-  const OwnTile own(args.shape, args.keys);
+  const OwnTile own(args.shape, args.keys, order);
   const Engine engine(own);
-  ChunkList list(shared.list, args.transposed, args.keys, own);
-  typename Storage::Ring ring(shared.tiles, shared.barriers, list, own.head, grad_out, queries);
-  const ColumnStats stats(shared.column_stats, args, own.head);
+  ChunkList list(shared.list, args.transposed, args.keys, own, kPaired);
+  const float2* head_stats =
+      args.row_stats + int64_t{own.head.flat} * args.queries.tiles * kTileRows;
+  typename Storage::Ring ring(shared.ring, list, own.head, queries, grad_out, head_stats);
 
-  // The two accumulators leave no registers for these.
-  load_shared_tile<kDim>(shared.keys, args.k, own);
-  load_shared_tile<kDim>(shared.values, args.v, own);
-  engine.publish_shared_stores();
+  const typename Engine::KeptTile k(shared.keys, args.k, own), v(shared.values, args.v, own);
   Accumulator<kDim> grad_k = {}, grad_v = {};
 
-  for (int window = 0; own.valid > 0 && window < args.queries.tiles; window += kWindowTiles) {
-    list.build(args.queries, window);
-    if (list.steps() == 0) continue;
+  while (list.next(args.queries)) {
     ring.start();
-    stats.publish(stats.fetch(list, 0));
-    __syncthreads();
     for (int step = 0; step < list.steps(); ++step) {
-      Scores scores, gradients;
-      const uint32_t grad_out_tile = ring.template acquire<0>();
-      engine.dot_rows(gradients, shared_address(shared.values), grad_out_tile);
-      const uint32_t query_tile = ring.template acquire<1>();
-      engine.dot_rows(scores, shared_address(shared.keys), query_tile);
-      const float next_stats = stats.fetch(list, step + 1);
-      const bool has_padding = list.has_padding(step);
-      engine.template wait<0>(gradients, scores);
+      const auto stage = ring.advance(step);
+      if (engine.is_idle()) continue;
+#pragma unroll
+      for (int chunk = 0; chunk < kWarps; chunk += kChunks) {
+        const uint32_t offset = chunk * TileLayout<kDim>::kChunkBytes;
+        const ColumnStats<kColumns> stats(stage.stats + chunk * kChunkRows);
+        Accumulator<kColumns> scores, gradients;
+        engine.dot_rows(scores, k.operand, stage.first + offset);
+        engine.dot_rows(gradients, v.operand, stage.second + offset);
+        softmax_backward(engine, scores, gradients, stats, list, step, chunk);
 
-      stats.softmax_backward<kDim>(scores, gradients);
-      if (has_padding) {
-        const ColumnMask mask = list.mask(step);
-        fill_padding(scores, mask, 0.f);
-        fill_padding(gradients, mask, 0.f);
+        Operand<kColumns> value_weights, key_weights;
+        to_weights<T>(value_weights, scores);
+        engine.add_weighted_rows(grad_v, value_weights, stage.second + offset);
+        to_weights<T>(key_weights, gradients);
+        engine.add_weighted_rows(grad_k, key_weights, stage.first + offset);
+        engine.template wait<0>(grad_v, grad_k);
       }
-      Weights value_weights, key_weights;
-      to_weights<T>(value_weights, scores);
-      to_weights<T>(key_weights, gradients);
-
-      engine.add_weighted_rows(grad_v, value_weights, grad_out_tile);
-      engine.add_weighted_rows(grad_k, key_weights, query_tile);
-      engine.template wait<1>(grad_v);
-      ring.template release<kFirst>(step);
-      stats.publish(next_stats);  // the barriers of the two releases order this with its readers
-      engine.template wait<0>(grad_k);
-      ring.template release<kSecond>(step);
     }
   }
 

@@ -25,8 +25,10 @@ __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / 
 
 VSA_DEVICE int lane_index() { return threadIdx.x % kWarpSize; }
 
-// The shuffle tells the compiler that the result is the same in all lanes.
-VSA_DEVICE int warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0); }
+// Tells the compiler that a value is the same in all lanes.
+VSA_DEVICE int warp_uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+VSA_DEVICE int warp_index() { return warp_uniform(threadIdx.x / kWarpSize); }
 
 // For kernels that give each warp one item of work.
 VSA_DEVICE int64_t global_warp_index() { return int64_t{blockIdx.x} * kWarps + warp_index(); }
@@ -111,21 +113,32 @@ void with_element_and_dim(const Shape& shape, Body body) {
   }
 }
 
+struct Grid {
+  int64_t thread_blocks;
+  size_t shared_bytes = 0;
+  bool paired = false;  // into clusters of two, which needs sm_90
+};
+
 template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), int64_t thread_blocks, int shared_bytes,
-            cudaStream_t stream, const Arguments&... arguments) {
-  if (thread_blocks == 0) return;
-  if (thread_blocks > INT_MAX) {
+void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream,
+            const Arguments&... arguments) {
+  if (grid.thread_blocks == 0) return;
+  if (grid.thread_blocks > INT_MAX) {
     throw std::runtime_error("vsa_kernel: too many blocks for one launch; split the batch");
   }
-  kernel<<<static_cast<unsigned>(thread_blocks), kThreads, shared_bytes, stream>>>(arguments...);
-  kernels::check_cuda(cudaGetLastError(), "launching a vsa_kernel kernel");
+  cudaLaunchAttribute cluster = {};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {2, 1, 1};
+  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks), dim3(kThreads), grid.shared_bytes,
+                                     stream, &cluster, grid.paired ? 1u : 0u};
+  kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...),
+                      "launching a vsa_kernel kernel");
 }
 
 template <class... Parameters, class... Arguments>
 void launch_warps(void (*kernel)(Parameters...), int64_t warps, cudaStream_t stream,
                   const Arguments&... arguments) {
-  launch(kernel, (warps + kWarps - 1) / kWarps, 0, stream, arguments...);
+  launch(kernel, {(warps + kWarps - 1) / kWarps}, stream, arguments...);
 }
 
 }  // namespace vsa

@@ -9,9 +9,8 @@ namespace vsa {
 
 template <class Engine>
 struct ForwardStorage {
-  using Ring = Pipeline<Engine, Engine::kForward.slots>;
-  typename Ring::Tiles tiles;
-  typename Ring::Barriers barriers;
+  using Ring = Pipeline<Engine, Engine::kForward.stages, Engine::kForward.paired>;
+  typename Ring::Storage ring;
   ChunkList::Storage list;
 };
 
@@ -23,35 +22,36 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
   using T = typename Engine::Element;
   using Storage = ForwardStorage<Engine>;
   constexpr int kDim = Engine::kDim;
+  constexpr bool kPaired = Engine::kForward.paired;
+  static_assert(Engine::kForward.chunks_at_once == kWarps, "the softmax takes whole steps");
 
+  const GridOrder order = {args.queries.tiles, kPaired};
+  if (order.is_spare()) return;
   Storage& shared = shared_storage<Storage>();
-  const OwnTile own(args.shape, args.queries);
+  const OwnTile own(args.shape, args.queries, order);
   const Engine engine(own);
-  ChunkList list(shared.list, args.selection, args.queries, own);
-  typename Storage::Ring ring(shared.tiles, shared.barriers, list, own.head, keys, values);
+  ChunkList list(shared.list, args.selection, args.queries, own, kPaired);
+  typename Storage::Ring ring(shared.ring, list, own.head, keys, values);
 
   Operand<kDim> q;
   load_operand<kDim>(q, args.q, own);
   Accumulator<kDim> out = {};
   OnlineSoftmax<T, kDim> softmax;
 
-  for (int window = 0; own.valid > 0 && window < args.keys.tiles; window += kWindowTiles) {
-    list.build(args.keys, window);
+  while (list.next(args.keys)) {
     ring.start();
     for (int step = 0; step < list.steps(); ++step) {
-      Scores scores;
-      engine.dot_rows(scores, q, ring.template acquire<0>());
-      const bool has_padding = list.has_padding(step);
-      engine.template wait<0>(scores);
-      ring.template release<kFirst>(step);
+      const auto stage = ring.advance(step);
+      if (engine.is_idle()) continue;
 
-      if (has_padding) fill_padding(scores, list.mask(step), -INFINITY);
+      Scores scores;
+      engine.dot_rows(scores, q, stage.first);
+      engine.template wait<0>(scores);
+      list.mask(scores, step, 0, -INFINITY);
       Weights weights;
       softmax.step(scores, weights, out);
-
-      engine.add_weighted_rows(out, weights, ring.template acquire<0>());
+      engine.add_weighted_rows(out, weights, stage.second);
       engine.template wait<0>(out);
-      ring.template release<kSecond>(step);
     }
   }
 

@@ -2,10 +2,11 @@
 //
 // An engine is what differs between the groups:
 //   Copier                          brings chunks from global to shared memory
-//   dot_rows(scores, a, b)          scores = a b^T, for a in registers or shared memory
+//   KeptTile                        holds keys or values beside the two gradient accumulators
+//   dot_rows(scores, a, b)          scores = a b^T, with b in shared memory
 //   add_weighted_rows(sums, w, b)   sums += w b
 //   wait<n>(results...)             completes all products but the last n
-//   publish_shared_stores()         makes ordinary stores visible to the products
+//   is_idle()                       whether this warp may skip the arithmetic
 //   kForward, kQueryGradient, kKeyGradient   each kernel's Footprint
 #pragma once
 
@@ -16,14 +17,15 @@
 namespace vsa {
 
 template <class Engine, class Storage, class Kernel, class Args>
-void launch_pass(Kernel kernel, const Args& args, const Tiling& own, const Tiling& streamed,
+void launch_pass(Kernel kernel, const Args& args, GridOrder order, const Tiling& streamed,
                  const Rows& first, const Rows& second, cudaStream_t stream) {
   static_assert(sizeof(Storage) <= Engine::kSharedBytesLimit);
   kernels::check_cuda(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Storage)),
       "reserving shared memory for a vsa_kernel kernel");
   const Shape& shape = args.shape;
-  launch(kernel, int64_t{shape.batch} * shape.heads * own.tiles, sizeof(Storage), stream, args,
+  const int64_t thread_blocks = int64_t{shape.batch} * shape.heads * order.per_head();
+  launch(kernel, {thread_blocks, sizeof(Storage), order.paired}, stream, args,
          Engine::Copier::describe(first, shape, streamed),
          Engine::Copier::describe(second, shape, streamed));
 }
@@ -32,7 +34,8 @@ template <template <class, int> class EngineFor>
 void launch_forward(const Forward& args, cudaStream_t stream) {
   with_element_and_dim(args.shape, [&](auto element, auto dim) {
     using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
-    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, args, args.queries,
+    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, args,
+                                                {args.queries.tiles, Engine::kForward.paired},
                                                 args.keys, args.k, args.v, stream);
   });
 }
@@ -42,9 +45,11 @@ void launch_backward(const Backward& args, cudaStream_t stream) {
   with_element_and_dim(args.shape, [&](auto element, auto dim) {
     using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
     launch_pass<Engine, QueryGradientStorage<Engine>>(
-        query_gradient_kernel<Engine>, args, args.queries, args.keys, args.v, args.k, stream);
+        query_gradient_kernel<Engine>, args, {args.queries.tiles, Engine::kQueryGradient.paired},
+        args.keys, args.k, args.v, stream);
     launch_pass<Engine, KeyGradientStorage<Engine>>(
-        key_gradient_kernel<Engine>, args, args.keys, args.queries, args.grad_out, args.q, stream);
+        key_gradient_kernel<Engine>, args, {args.keys.tiles, Engine::kKeyGradient.paired},
+        args.queries, args.q, args.grad_out, stream);
   });
 }
 

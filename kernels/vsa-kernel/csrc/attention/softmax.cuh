@@ -22,12 +22,6 @@ VSA_DEVICE float fast_exp2(float x) {
   return result;
 }
 
-// Overwrites rather than adds, because products with padding may have overflowed.
-VSA_DEVICE void fill_padding(Scores& scores, const ColumnMask& mask, float value) {
-#pragma unroll
-  for (int i = 0; i < kTileRows / 2; ++i) scores[i] = mask.keeps(i) ? scores[i] : value;
-}
-
 // The running maximum and sum of this thread's two rows.
 template <class T, int kDim>
 class OnlineSoftmax {
@@ -85,18 +79,33 @@ VSA_DEVICE float2 make_row_stats(float lse, float out_dot_grad) {
   return {lse == -INFINITY ? INFINITY : lse * kLog2E, out_dot_grad};
 }
 
-// Turns a score into its probability, and the probability's gradient into the score's. The
-// latter still lacks the factor kScale, which the epilogue applies once.
-template <int kDim>
-VSA_DEVICE void softmax_backward(float& score, float& gradient, float2 row_stats) {
-  score = fast_exp2(fmaf(score, kScaleLog2<kDim>, -row_stats.x));
-  gradient = score * (gradient - row_stats.y);
+// Completes the two products that were started last, and turns the scores into probabilities and
+// the probabilities' gradients into the scores'. The factor kScale is left to the epilogue.
+// `stats.of_element(i)` gives the statistics of the query that element i belongs to.
+template <class Engine, int kCount, class Stats>
+VSA_DEVICE void softmax_backward(const Engine& engine, float (&scores)[kCount],
+                                 float (&gradients)[kCount], const Stats& stats,
+                                 const ChunkList& list, int step, int first_chunk) {
+  engine.template wait<1>(scores);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    scores[i] = fast_exp2(fmaf(scores[i], kScaleLog2<Engine::kDim>, -stats.of_element(i).x));
+  }
+  // This branch also keeps the assembler from waiting early, so the second product hides the exp.
+  list.mask(scores, step, first_chunk, 0.f);
+
+  engine.template wait<0>(gradients);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    gradients[i] = scores[i] * (gradients[i] - stats.of_element(i).y);
+  }
+  list.mask(gradients, step, first_chunk, 0.f);
 }
 
-template <class T>
-VSA_DEVICE void to_weights(Weights& weights, const Scores& values) {
+template <class T, int kPairs>
+VSA_DEVICE void to_weights(uint32_t (&weights)[kPairs], const float (&values)[2 * kPairs]) {
 #pragma unroll
-  for (int pair = 0; pair < kTileRows / 4; ++pair) {
+  for (int pair = 0; pair < kPairs; ++pair) {
     weights[pair] = pack<T>(values[2 * pair], values[2 * pair + 1]);
   }
 }

@@ -29,16 +29,24 @@ struct TileLayout {
 
 // What an attention kernel takes of a multiprocessor.
 struct Footprint {
-  int slots;            // tiles in its ring
+  int stages;           // of its pipeline
   int resident_blocks;  // thread blocks that should fit at once, which caps the registers
+  int chunks_at_once;   // how much of a step it multiplies at once; less takes fewer registers
+  bool paired;          // whether neighbouring thread blocks share the loads they have in common
 };
 
 // In registers a thread holds parts of two rows, 8 apart: of every 8 columns, two adjacent ones.
 // Pair p is in row `p % 2` of the two, and in the group of 8 columns `p / 2`.
 template <int kColumns>
-using Accumulator = float[kColumns / 2];  // pair p is elements 2p and 2p + 1
+struct Fragments {  // nvcc 12.8 crashes if the aliases below hold these sizes themselves
+  using Accumulator = float[kColumns / 2];  // pair p is elements 2p and 2p + 1
+  using Operand = uint32_t[kColumns / 4];   // pair p is element p, packed
+};
+
 template <int kColumns>
-using Operand = uint32_t[kColumns / 4];  // pair p is element p, packed
+using Accumulator = typename Fragments<kColumns>::Accumulator;
+template <int kColumns>
+using Operand = typename Fragments<kColumns>::Operand;
 
 VSA_DEVICE int fragment_row(int which) {
   return threadIdx.x / kWarpSize * kChunkRows + lane_index() / 4 + 8 * which;
@@ -57,6 +65,17 @@ VSA_DEVICE float row_max(float value) {
   return fmaxf(value, __shfl_xor_sync(kAllLanes, value, 2));
 }
 
+// Thread blocks run head by head, so that one head's streamed side stays in L2. Pairs never span
+// two heads, so an odd number of tiles gets a spare thread block.
+struct GridOrder {
+  int tiles;
+  bool paired;
+
+  __host__ __device__ int per_head() const { return tiles + (paired ? tiles % 2 : 0); }
+  VSA_DEVICE int tile() const { return blockIdx.x % per_head(); }
+  VSA_DEVICE bool is_spare() const { return paired && tile() == tiles; }
+};
+
 // The tile that a thread block keeps while the other side streams past it.
 struct OwnTile {
   Head head;
@@ -66,9 +85,8 @@ struct OwnTile {
       : head(of_head), index(tile), block(tile >> tiling.shift),
         valid(valid_in_tile(tiling, tile)) {}
 
-  // Thread blocks run head by head, so that one head's streamed side stays in L2.
-  VSA_DEVICE OwnTile(const Shape& shape, const Tiling& tiling)
-      : OwnTile(Head(blockIdx.x / tiling.tiles, shape.heads), tiling, blockIdx.x % tiling.tiles) {}
+  VSA_DEVICE OwnTile(const Shape& shape, const Tiling& tiling, GridOrder order)
+      : OwnTile(Head(blockIdx.x / order.per_head(), shape.heads), tiling, order.tile()) {}
 
   VSA_DEVICE bool has_row(int which) const { return fragment_row(which) < valid; }
 

@@ -5,6 +5,10 @@
 
 namespace vsa::mma {
 
+// Hides where a value came from, or the compiler would save a register by deriving it in each step.
+VSA_DEVICE void compute_once(uint32_t& value) { asm volatile("" : "+r"(value)); }
+VSA_DEVICE void compute_once(const char*& pointer) { asm volatile("" : "+l"(pointer)); }
+
 VSA_DEVICE void copy_16_bytes_async(uint32_t shared, const void* global) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global) : "memory");
 }

@@ -115,7 +115,7 @@ void select_top_blocks(Shape shape, Rows pooled_q, Rows pooled_k, Matrices size,
   const int64_t tile_pairs =
       int64_t{size.count} * pooled_tiling(size.rows).tiles * pooled_tiling(size.columns).tiles;
   with_element_and_dim(shape, [&](auto element, auto dim) {
-    launch(score_kernel<typename decltype(element)::type, decltype(dim)::value>, tile_pairs, 0,
+    launch(score_kernel<typename decltype(element)::type, decltype(dim)::value>, {tile_pairs},
            stream, shape, pooled_q, pooled_k, size, scores);
   });
   launch_warps(select_kernel, int64_t{size.count} * size.rows, stream, scores, size, topk, bits);

@@ -64,27 +64,42 @@ class BulkCopier {
           plane(head.batch * source.planes_per_batch + head.index * source.planes_per_head) {}
   };
 
-  // A slot's barrier completes when every warp's chunk has arrived.
+  // A slot's barrier completes when every warp's chunks have arrived.
   template <int kSlots>
   VSA_DEVICE explicit BulkCopier(uint64_t (&barriers)[kSlots])
       : barriers_(shared_address(barriers)) {
     if (threadIdx.x < kSlots) {
       init_barrier(barrier(threadIdx.x), kWarps);
+      publish_barriers_to_cluster();
       fence_async_proxy();
     }
   }
 
+  VSA_DEVICE bool takes_part() const { return elect_one(); }
+
+  VSA_DEVICE void expect(int bytes, int slot) const { arrive_expecting(barrier(slot), bytes); }
+
   VSA_DEVICE void copy_chunk(uint32_t chunk, const Cursor& cursor, int first_row, int slot) const {
-    if (elect_one()) {
-      arrive_expecting(barrier(slot), Layout::kChunkBytes);
-      copy_box(chunk, cursor.map, first_row >> 3, cursor.plane, barrier(slot));
-    }
+    copy_box(chunk, cursor.map, first_row >> 3, cursor.plane, barrier(slot));
+  }
+
+  VSA_DEVICE void copy_chunk_to_both(uint32_t chunk, const Cursor cursor, int first_row,
+                                     int slot) const {
+    multicast_box(chunk, cursor.map, first_row >> 3, cursor.plane, barrier(slot));
+  }
+
+  VSA_DEVICE void meet_partner() const { sync_cluster(); }
+
+  VSA_DEVICE void copy_bytes(uint32_t shared, const void* global, int bytes, int slot) const {
+    copy_range(shared, global, bytes, barrier(slot));
   }
 
   VSA_DEVICE void commit() const {}
 
-  template <int kLaterTiles>
-  VSA_DEVICE void wait(int slot, uint32_t phase) const {
+  template <int kLaterStages>
+  VSA_DEVICE void wait_before_barrier() const {}
+
+  VSA_DEVICE void wait_after_barrier(int slot, uint32_t phase) const {
     while (!try_wait_barrier(barrier(slot), phase)) {
     }
   }

@@ -17,11 +17,28 @@ class Engine {
   static constexpr int kDim = kHeadDim;
 
   static constexpr int kSharedBytesLimit = 113 * 1024;  // two thread blocks a multiprocessor
-  static constexpr Footprint kForward = {4, kDim == 64 ? 4 : 3};
-  static constexpr Footprint kQueryGradient = {6, kDim == 64 ? 3 : 2};
-  static constexpr Footprint kKeyGradient = {4, kDim == 64 ? 3 : 2};
+  static constexpr Footprint kForward = {2, kDim == 64 ? 4 : 3, 4, true};
+  static constexpr Footprint kQueryGradient = {3, kDim == 64 ? 3 : 2, 4, false};
+  static constexpr Footprint kKeyGradient = {kDim == 64 ? 3 : 2, kDim == 64 ? 3 : 2, 4, false};
+
+  // In shared memory, because whole steps of scores leave no registers for it.
+  struct KeptTile {
+    struct alignas(Layout::kAtomBytes) Storage {
+      char bytes[Layout::kBytes];
+    };
+    uint32_t operand;
+
+    VSA_DEVICE KeptTile(Storage& storage, const Rows& rows, const OwnTile& own)
+        : operand(shared_address(&storage)) {
+      load_shared_tile<kDim>(storage.bytes, rows, own);
+      fence_async_proxy();
+    }
+  };
 
   VSA_DEVICE explicit Engine(const OwnTile&) {}
+
+  // The four warps multiply as one.
+  VSA_DEVICE bool is_idle() const { return false; }
 
   VSA_DEVICE void dot_rows(Scores& scores, const Operand<kDim>& a, uint32_t b) const {
     const Descriptor rows = describe(b);
@@ -61,8 +78,6 @@ class Engine {
     wait_for_products<kPending>();
     (pin(results), ...);
   }
-
-  VSA_DEVICE void publish_shared_stores() const { fence_async_proxy(); }
 
  private:
   // The same two offsets serve a tile whether it is read transposed or not.

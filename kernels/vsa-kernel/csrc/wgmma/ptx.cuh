@@ -19,6 +19,16 @@ VSA_DEVICE void init_barrier(uint32_t barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
+VSA_DEVICE void publish_barriers_to_cluster() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Waits for all threads of the cluster. It does not publish ordinary stores.
+VSA_DEVICE void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
 VSA_DEVICE void arrive_expecting(uint32_t barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
                : "memory");
@@ -45,6 +55,24 @@ VSA_DEVICE void copy_box(uint32_t shared, const CUtensorMap* map, int fourth, in
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%2, %2, %2, %3, %4}], [%5];" ::"r"(shared),
       "l"(map), "r"(0), "r"(fourth), "r"(fifth), "r"(barrier)
+      : "memory");
+}
+
+// The same, to the same address and barrier in both thread blocks of the cluster.
+VSA_DEVICE void multicast_box(uint32_t shared, const CUtensorMap* map, int fourth, int fifth,
+                              uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %2, %2, %3, %4}], [%5], %6;" ::"r"(shared),
+      "l"(map), "r"(0), "r"(fourth), "r"(fifth), "r"(barrier), "h"(uint16_t{0b11})
+      : "memory");
+}
+
+VSA_DEVICE void copy_range(uint32_t shared, const void* global, int bytes, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared),
+      "l"(global), "r"(bytes), "r"(barrier)
       : "memory");
 }
 
