@@ -132,9 +132,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path)
     results = json.loads(parser.parse_args().json.read_text())
+    section = f"{tables(results)}\n\n![TFLOP/s of the sparse passes](img/vsa-speed.png)"
     page = DOCS / "vsa-kernel.md"
     before, _, rest = page.read_text().partition(BEGIN)
-    page.write_text(f"{before}{BEGIN}\n{tables(results)}\n{END}{rest.partition(END)[2]}")
+    page.write_text(f"{before}{BEGIN}\n{section}\n{END}{rest.partition(END)[2]}")
     plot(results, DOCS / "img" / "vsa-speed.png")
 
 
