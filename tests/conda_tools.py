@@ -38,7 +38,7 @@ def archtable_in(folder, *arguments, check=True):
 
 def client(name, verb, prefix, *arguments, channels=(CHANNEL,), driver="", check=True):
     """An empty `driver` is a machine without one."""
-    command = [ensure("clients") / "bin" / name, verb, "--yes", "--quiet", "--prefix", prefix]
+    command = [ensure("clients") / "bin" / name, verb, "--yes", "--prefix", prefix]
     command += ["--override-channels", *(word for c in channels for word in ("-c", c))]
     env = {**isolated(), "CONDA_OVERRIDE_CUDA": driver}
     env |= {f"{tool}_ADD_PIP_AS_PYTHON_DEPENDENCY": "false" for tool in ("CONDA", "MAMBA")}

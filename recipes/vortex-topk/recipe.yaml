@@ -50,7 +50,7 @@ outputs:
         - libtorch >=2.10
       run_constraints:
         - __cuda >=${{ cuda_driver_floor }}
-        - cuda-version ${{ (cuda_compiler_version | split("."))[0] }}.*
+        - cuda-version ${{ (cuda_compiler_version | default("0") | split("."))[0] }}.*
       ignore_run_exports:
         from_package:
           - ${{ compiler("cuda") }}

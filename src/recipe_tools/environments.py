@@ -36,7 +36,7 @@ SPECS = {
     "conda-build": ["python=3.12", "conda-build>=25"],
     "rattler-build": ["rattler-build"],
     "wheels": ["python=3.12", "auditwheel>=6", "patchelf", "wheel>=0.40"],
-    "lint": ["python=3.12", "actionlint", "conda-smithy>=3.50"],
+    "lint": ["actionlint", "conda-smithy>=3.50"],
 }
 
 _SETTINGS = """\

@@ -1,7 +1,9 @@
-import pytest
-from conda_tools import ROOT, run
+import shutil
 
-from recipe_tools.environments import ensure
+import pytest
+from conda_tools import ROOT, TABLE, run
+
+from recipe_tools.environments import ensure, isolated
 
 pytestmark = pytest.mark.slow
 
@@ -10,3 +12,21 @@ def test_the_workflow_passes_actionlint():
     workflows = list(ROOT.glob(".github/workflows/*.yml"))
     assert workflows
     run(ensure("lint") / "bin/actionlint", *workflows)
+
+
+# docs/building.md gives the reason for each.
+EXCEPTIONS = ("item is expected in the about section", "could do with some maintainers")
+
+
+@pytest.mark.parametrize("file", ["meta.yaml", "recipe.yaml"])
+@pytest.mark.parametrize("recipe", TABLE.packages)
+def test_conda_smithy_finds_only_the_known_exceptions(recipe, file, tmp_path):
+    for name in (file, "conda_build_config.yaml"):
+        shutil.copy(ROOT / "recipes" / recipe / name, tmp_path)
+    prefix = ensure("lint")
+    command = [prefix / "bin/conda-smithy", "recipe-lint", tmp_path]
+    said = run(*command, env=isolated(prefix), check=False).stdout
+    lints = said.partition("has some lint:\n")[2].partition("has some suggestions")[0]
+    lints = [line for line in lints.splitlines() if line.startswith("  ")]
+    assert len(lints) == len(EXCEPTIONS), said
+    assert all(any(known in lint for known in EXCEPTIONS) for lint in lints), said

@@ -54,9 +54,10 @@ def tags(chosen):
         ("", "cuda132"),
     ],
 )
-def test_the_driver_picks_the_build_in_any_upload_order(channels, tmp_path, name, driver, tag):
-    for each in channels:
-        assert tags(solve(name, tmp_path / "env", *RECIPES, channels=each, driver=driver)) == {tag}
+@pytest.mark.parametrize("order", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_the_driver_picks_the_build_in_any_order(channels, tmp_path, name, driver, tag, order):
+    chosen = solve(name, tmp_path / "env", *RECIPES, channels=channels[order], driver=driver)
+    assert tags(chosen) == {tag}
 
 
 @pytest.mark.parametrize("name", CLIENTS)
