@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -25,7 +26,7 @@ def graph_microseconds(calls: Sequence[Call], per_graph: int = 40, replays: int 
         for index in range(per_graph):
             calls[index % len(calls)]()
         graph.capture_end()
-        events = [
+        events: list[Any] = [
             torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
             for _ in range(2 * replays)
         ]

@@ -6,8 +6,8 @@
 constexpr int kItems = 8;
 
 template <int kThreads>
-__global__ void __launch_bounds__(kThreads)
-    sort_row(const nv_bfloat16* scores, const int* pages, const int* lengths, int* out, int n, int k) {
+__global__ void __launch_bounds__(kThreads) sort_row(const nv_bfloat16* scores, const int* pages,
+                                                     const int* lengths, int* out, int n, int k) {
   using Sort = cub::BlockRadixSort<float, kThreads, kItems, int>;
   __shared__ typename Sort::TempStorage storage;
   const size_t start = size_t(blockIdx.x) * n;
@@ -29,7 +29,9 @@ __global__ void __launch_bounds__(kThreads)
 extern "C" int block_sort(const nv_bfloat16* scores, const int* pages, const int* lengths, int* out,
                           int rows, int n, int k, void*, cudaStream_t stream) {
   const int threads = n <= 128 * kItems ? 128 : n <= 256 * kItems ? 256 : 512;
-  const auto kernel = threads == 128 ? sort_row<128> : threads == 256 ? sort_row<256> : sort_row<512>;
+  const auto kernel = threads == 128   ? sort_row<128>
+                      : threads == 256 ? sort_row<256>
+                                       : sort_row<512>;
   kernel<<<rows, threads, 0, stream>>>(scores, pages, lengths, out, n, k);
   return cudaGetLastError();
 }

@@ -2,8 +2,8 @@
 #include <deepseek_v4/topk_bf16_small.cuh>
 
 template <bool kOverlap>
-int launch(const void* scores, const int* pages, const int* lengths, int* out, int rows, int n, int k,
-           cudaStream_t stream) {
+int launch(const void* scores, const int* pages, const int* lengths, int* out, int rows, int n,
+           int k, cudaStream_t stream) {
   const sglang::TopKBF16Params params = {
       static_cast<const sglang::bf16_t*>(scores), lengths, pages, out, n, n, k, uint32_t(k), 0};
   cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};

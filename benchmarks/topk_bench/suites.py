@@ -53,12 +53,12 @@ def _time_topk(cases: list[Case], by_score: bool, per_graph: int) -> Record:
 
 
 def floors(peers: Peers) -> Iterator[Record]:
-    source = torch.empty(2**29, dtype=torch.uint8, device="cuda").random_()
-    copy = partial(torch.empty_like(source).copy_, source)
+    source = torch.randn(2**27, device="cuda")
+    copy = partial(torch.neg, source, out=torch.empty_like(source))
     yield {
         "launch": graph_microseconds([peers.empty_kernel]),
         "overlapped_launch": graph_microseconds([partial(peers.empty_kernel, True)]),
-        "bytes_per_microsecond": 2 * source.numel() / graph_microseconds([copy], per_graph=4),
+        "bytes_per_microsecond": 2 * source.nbytes / graph_microseconds([copy], per_graph=4),
     }
 
 
@@ -122,8 +122,8 @@ def distributions(_: Peers) -> Iterator[Record]:
 
 def sweep(_: Peers) -> Iterator[Record]:
     """Row lengths on both sides of every change of strategy, then k up to the whole row."""
-    lengths = [n + past for n in (256, 1024, 4096, 8192, 16384, 32768, 262144) for past in (0, 8)]
-    for rows, n in product((1, 16, 128, 1024), sorted([*lengths, 65536, 131072, 2**20, 2**22])):
+    lengths = [n + past for n in (256, 1024, 4096, 8192, 16384, 32768, 524288) for past in (0, 8)]
+    for rows, n in product((1, 16, 128, 1024), sorted([*lengths, 2**16, 2**17, 2**18, 2**22])):
         if rows * n <= 2**27:
             timed = _time_topk(rotating_cases(Shape(rows, n, 64)), False, 8)
             yield {"over": "n", "rows": rows, "n": n, **timed}
@@ -151,7 +151,7 @@ def host(_: Peers) -> Iterator[Record]:
 
 
 def memory(_: Peers) -> Iterator[Record]:
-    for shape in (*SHAPES, Shape(8, 16384, 16384), Shape(1, 300000, 64), Shape(16, 2**20, 2**16)):
+    for shape in (*SHAPES, Shape(8, 16384, 16384), Shape(1, 600000, 64), Shape(16, 2**20, 2**16)):
         scores = torch.randn(shape.rows, shape.n, device="cuda").bfloat16()
         torch.cuda.reset_peak_memory_stats()
         result = vortex_topk.topk(scores, shape.k)

@@ -18,7 +18,7 @@ from topk_cases import (
     make_pages,
     make_scores,
 )
-from vortex_topk import _ops, _selfcheck
+from vortex_topk import _selfcheck
 from vortex_topk._runtime.selfcheck import WrongResult
 
 ROWS, K = 3, 9
@@ -57,7 +57,7 @@ def make_inputs(n, device, rows=ROWS):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("backend", [None, "torch"])
-@pytest.mark.parametrize("n", [3000, 50000, 270000])
+@pytest.mark.parametrize("n", [3000, 50000, 530000])
 def test_a_graph_captured_on_short_rows_replays_on_long_ones(n, backend, monkeypatch):
     if backend:
         monkeypatch.setenv("VORTEX_TOPK_BACKEND", backend)
@@ -89,7 +89,7 @@ assert indices.tolist() == [49999, 49998]
 
 @pytest.mark.gpu
 def test_each_call_waits_for_the_one_that_feeds_it():
-    scores = make_scores(64, 300000, torch.float32).cuda()
+    scores = make_scores(32, 300000, torch.float32).cuda()
     sizes = (100000, 20000, 4000, 500, 60, 7)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -145,14 +145,15 @@ def test_the_ops_declare_what_they_do(device):
     scores, steps = scores.nan_to_num(), int32(range(ROWS + 1), device)
     out = pages.new_zeros(ROWS, K)
     packed = scores.flatten(), steps * 40, steps * K, pages.flatten(), out.flatten()
+    ops = torch.ops.vortex_topk
     for operation, arguments in (
-        (_ops.TOPK, (scores, K, lengths, True)),
-        (_ops.SELECT_PAGES, (scores, pages, lengths, K, 1, 1)),
-        (_ops.SELECT_PAGES_INTO, (scores, pages, lengths, K, 0, 0, out)),
-        (_ops.TOPK_OUTPUT, (*packed, ROWS, K, 0, 0, 40)),
+        (ops.topk, (scores, K, lengths, True)),
+        (ops.select_pages, (scores, pages, lengths, K, 1, 1)),
+        (ops.select_pages_into, (scores, pages, lengths, K, 0, 0, out)),
+        (ops.topk_output, (*packed, ROWS, K, 0, 0, 40)),
     ):
         checks = ("test_schema", "test_faketensor")
-        report = torch.library.opcheck(operation.opaque, arguments, test_utils=checks)
+        report = torch.library.opcheck(operation.default, arguments, test_utils=checks)
         assert set(report.values()) == {"SUCCESS"}
 
 
@@ -162,6 +163,15 @@ def test_the_gradient_of_values_reaches_only_the_winners(backend_device):
     assert values.tolist() == [[3, 3], [5, -torch.inf]]
     values.backward(torch.tensor([[1.0, 2], [3, 4]], device=backend_device))
     assert scores.grad.tolist() == [[0, 1, 0, 2], [3, 0, 0, 0]]
+
+
+def test_the_backend_variable_is_read_on_every_call(device, monkeypatch):
+    scores = make_scores(2, 50, torch.float32).to(device)
+    monkeypatch.delenv("VORTEX_TOPK_BACKEND", raising=False)
+    check_topk(scores, 5)
+    monkeypatch.setenv("VORTEX_TOPK_BACKEND", "abacus")
+    with pytest.raises(ValueError, match="abacus"):
+        vortex_topk.topk(scores, 5)
 
 
 def test_the_self_check_passes_and_can_fail(device, monkeypatch):

@@ -45,7 +45,7 @@ def test_every_distribution_at_each_size(device, dtype, n, k):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(("n", "k"), [(131072, 2048), (262144, 7), (262145, 30000)])
+@pytest.mark.parametrize(("n", "k"), [(131072, 2048), (262144, 7), (524288, 900), (524289, 30000)])
 def test_long_rows(device, dtype, n, k):
     rows = ROWS if device.type == "cuda" else 2
     scores = make_scores(rows + 3, n, dtype).to(device)
@@ -55,7 +55,8 @@ def test_long_rows(device, dtype, n, k):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    ("copies", "n", "k"), [(700, 624, 125), (300, 250, 9), (50, 4096, 61), (40, 270000, 100)]
+    ("copies", "n", "k"),
+    [(700, 624, 125), (300, 250, 9), (50, 4096, 61), (9, 100000, 300), (25, 530000, 100)],
 )
 def test_more_rows_than_the_gpu_holds_at_once(dtype, copies, n, k):
     scores, pages = make_scores(ROWS, n, dtype), make_pages(ROWS, n)
@@ -72,7 +73,8 @@ def test_more_rows_than_the_gpu_holds_at_once(dtype, copies, n, k):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize(
-    ("n", "k"), [(520, 70), (3001, 40), (6000, 9), (9001, 4200), (33001, 40), (262150, 40)]
+    ("n", "k"),
+    [(520, 70), (3001, 40), (6000, 9), (9001, 4200), (33001, 40), (140000, 9), (524300, 40)],
 )
 def test_a_few_rows_through_every_kernel(dtype, n, k):
     scores = make_scores(2, n, dtype, seed=4).cuda()
@@ -101,7 +103,7 @@ def test_random_problems_match_the_oracle(backend_device, data):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("n", "k", "share"), [(16384, 16384, 0), (300000, 5000, 0.1)])
+@pytest.mark.parametrize(("n", "k", "share"), [(16384, 16384, 0), (600000, 5000, 0.1)])
 def test_extra_memory_is_nothing_for_short_rows_and_little_for_long(n, k, share):
     if vortex_topk.backend("cuda") == "torch":
         pytest.skip("the limit is the CUDA kernel's")

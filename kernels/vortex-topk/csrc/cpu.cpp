@@ -1,5 +1,6 @@
 // Selection on the CPU: bound the k-th key cheaply, gather the few scores within the bound, and
-// radix-select among those. The loops over whole rows are plain enough for any compiler to vectorise.
+// radix-select among those. The loops over whole rows are plain enough for any compiler to
+// vectorise.
 #include "cpu.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// The PyTorch ops. Their checks keep every access in bounds; _checks.py explains a refusal to the user.
+// The PyTorch ops. Their checks keep every access in bounds; _checks.py explains a refusal to the
+// user.
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
@@ -9,7 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <tuple>
-#include <vector>
+#include <utility>
 
 #include "common/cuda_host.h"
 #include "cpu.h"
@@ -22,6 +23,7 @@ using torch::stable::Tensor;
 using Shape = torch::headeronly::IntHeaderOnlyArrayRef;
 
 constexpr int64_t kLargest = std::numeric_limits<int32_t>::max();
+constexpr size_t kMostDims = 64;
 
 void require(bool holds, const char* rule) {
   if (!holds) throw std::runtime_error(std::string("vortex_topk: ") + rule);
@@ -46,17 +48,23 @@ struct Place {
   void require_int32(const Tensor& tensor) const {
     const Place other(tensor);
     require(other.type == type && other.index == index, "all tensors must be on one device");
-    require(dtype_of(tensor) == aoti_torch_dtype_int32(), "lengths, offsets and pages must be int32");
+    require(dtype_of(tensor) == aoti_torch_dtype_int32(),
+            "lengths, offsets and pages must be int32");
   }
 
-  Tensor empty(const std::vector<int64_t>& sizes, int32_t dtype) const {
-    std::vector<int64_t> strides(sizes.size(), 1);
-    for (size_t d = sizes.size() - 1; d > 0; --d) {
-      strides[d - 1] = strides[d] * greater<int64_t>(sizes[d], 1);
+  // Contiguous, with `last` after the sizes in `leading`.
+  Tensor empty(Shape leading, int64_t last, int32_t dtype) const {
+    const size_t dims = leading.size() + 1;
+    require(dims <= kMostDims, "scores must have at most 64 dimensions");
+    int64_t sizes[kMostDims], strides[kMostDims], stride = 1;
+    for (size_t d = dims; d-- > 0;) {
+      sizes[d] = d < leading.size() ? leading[d] : last;
+      strides[d] = stride;
+      stride *= greater<int64_t>(sizes[d], 1);
     }
     AtenTensorHandle handle;
-    const bool allocated = aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(), dtype,
-                                                    type, index, &handle) == AOTI_TORCH_SUCCESS;
+    const bool allocated = aoti_torch_empty_strided(dims, sizes, strides, dtype, type, index,
+                                                    &handle) == AOTI_TORCH_SUCCESS;
     require(allocated, "out of memory for the result: use fewer rows or a smaller k");
     return Tensor(handle);
   }
@@ -125,8 +133,8 @@ Problem problem_over_rows(Task task, Tensor& scores, Tensor* lengths, const Plac
   p.n = p.longest = int32_t(sizes.back());
   if (lengths) {
     place.require_int32(*lengths);
-    require(lengths->numel() == rows && (lengths->dim() == 1 ||
-                                         lengths->sizes().equals(sizes.slice(0, sizes.size() - 1))),
+    require(lengths->numel() == rows &&
+                (lengths->dim() == 1 || lengths->sizes().equals(sizes.slice(0, sizes.size() - 1))),
             "lengths must have one entry for each row");
     make_contiguous(*lengths);
     p.lengths = input<int32_t>(*lengths);
@@ -162,11 +170,14 @@ void run(const Problem& p, const Place& place) {
         [&](int64_t first, int64_t end) { select_rows_on_cpu(p, first, end); });
     return;
   }
-  const kernels::DeviceGuard guard(place.index);
+  int current = 0;
+  kernels::check_cuda(cudaGetDevice(&current), "cudaGetDevice");
+  std::optional<kernels::DeviceGuard> guard;
+  if (current != place.index) guard.emplace(place.index);
   const Plan plan = make_plan(p, describe_gpu(place.index));
   std::optional<Tensor> workspace;
   if (plan.workspace_bytes) {
-    workspace = place.empty({int64_t(plan.workspace_bytes)}, aoti_torch_dtype_uint8());
+    workspace = place.empty({}, plan.workspace_bytes, aoti_torch_dtype_uint8());
   }
   run_plan(p, plan, workspace ? workspace->mutable_data_ptr() : nullptr,
            kernels::current_stream(place.index));
@@ -177,17 +188,16 @@ std::tuple<Tensor, Tensor> topk(Tensor scores, int64_t k, std::optional<Tensor> 
   const Place place(scores);
   Problem p = problem_over_rows(Task::values, scores, lengths ? &*lengths : nullptr, place);
   require(k >= 0 && k <= p.n, "k must be between 0 and the row length");
-  std::vector<int64_t> sizes = scores.sizes().vec();
-  sizes.back() = k;
-  const Tensor values = place.empty(sizes, dtype_of(scores));
-  const Tensor indices = place.empty(sizes, aoti_torch_dtype_int64());
+  const Shape leading = scores.sizes().slice(0, scores.dim() - 1);
+  Tensor values = place.empty(leading, k, dtype_of(scores));
+  Tensor indices = place.empty(leading, k, aoti_torch_dtype_int64());
   p.k = int32_t(k);
   p.sorted = sorted && k > 1;
   p.out_values = values.mutable_data_ptr();
   p.out_indices = output<int64_t>(indices);
   p.out_stride = k;
   run(p, place);
-  return {values, indices};
+  return {std::move(values), std::move(indices)};
 }
 
 Problem page_problem(Tensor& scores, Tensor& page_table, Tensor& lengths, int64_t k, int64_t bos,
@@ -211,7 +221,7 @@ Tensor select_pages(Tensor scores, Tensor page_table, Tensor lengths, int64_t k,
                     int64_t eos) {
   const Place place(scores);
   Problem p = page_problem(scores, page_table, lengths, k, bos, eos, place);
-  Tensor out = place.empty({p.rows, p.out_stride}, aoti_torch_dtype_int32());
+  Tensor out = place.empty({p.rows}, p.out_stride, aoti_torch_dtype_int32());
   p.out_pages = output<int32_t>(out);
   run(p, place);
   return out;
@@ -278,7 +288,8 @@ STABLE_TORCH_LIBRARY(vortex_topk_compiled, library) {
       "select_pages(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int eos) "
       "-> Tensor");
   library.def(
-      "select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int eos, "
+      "select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int "
+      "eos, "
       "Tensor(a!) out) -> ()");
   library.def(
       "topk_output(Tensor x, Tensor offsets, Tensor out_offsets, Tensor pages, Tensor(a!) out, "

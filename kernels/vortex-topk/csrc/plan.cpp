@@ -3,8 +3,6 @@
 
 #include <optional>
 
-extern "C" { __attribute__((visibility("default"))) int vortex_tune[8] = {-1,-1,-1,-1,-1,-1,-1,-1}; } // TUNE
-#define TUNE(i, x) if (vortex_tune[i] >= 0) x = vortex_tune[i]
 namespace vortex_topk {
 namespace {
 
@@ -56,7 +54,6 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
   Plan plan = {};
   plan.strategy = Strategy::resident;
   plan.groups = groups_for(p, gpu, slots);
-  TUNE(0, plan.groups);
   plan.threads = threads_for(slots, plan.groups);
   plan.parts = 1;
 
@@ -76,10 +73,9 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
   const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
   plan.loads_early = load <= 16384 + kGroup;
   plan.holds_pages = p.task == Task::pages && load <= 4096 && pages_line_up(p);
-  TUNE(1, plan.holds_pages);
-  TUNE(2, plan.loads_early);
   // An oversized packed row is streamed, one group a thread.
-  if (p.task == Task::packed) bytes = greater<int64_t>(bytes, plan.threads * kGroup * sizeof(uint16_t));
+  if (p.task == Task::packed)
+    bytes = greater<int64_t>(bytes, plan.threads * kGroup * sizeof(uint16_t));
   plan.shared_bytes = uint32_t(bytes);
   return plan;
 }
@@ -94,8 +90,8 @@ std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
   Plan plan = {};
   plan.strategy = Strategy::cluster;
   plan.groups = kMaxGroups;
-  plan.parts = int(lesser<int64_t>(greater<int64_t>(ceil_div(slots, kBlockSlots / 2), 2), kMaxClusterBlocks));
-  TUNE(3, plan.parts);
+  plan.parts = int(
+      lesser<int64_t>(greater<int64_t>(ceil_div(slots, kBlockSlots / 2), 2), kMaxClusterBlocks));
   plan.threads = threads_for(ceil_div<int64_t>(slots, plan.parts), plan.groups);
   plan.sorts_apart = p.sorted;
   const int64_t bytes = lesser<int64_t>(p.k, plan.threads * kMaxGroups * kGroup) * sizeof(uint16_t);
@@ -115,10 +111,10 @@ Plan plan_streaming(const Problem& p, const Gpu& gpu) {
   plan.strategy = Strategy::streaming;
   plan.parts =
       int(greater<int64_t>(lesser(lesser(to_fill_gpu, kMostParts), longest / kShortestPart), 1));
-  TUNE(3, plan.parts);
   plan.sorts_apart = p.sorted;
   if (plan.parts > 1) {
-    plan.workspace_bytes = size_t(p.rows) * plan.parts * part_workspace_bytes(score_bytes(p.format));
+    plan.workspace_bytes =
+        size_t(p.rows) * plan.parts * part_workspace_bytes(score_bytes(p.format));
   }
   return plan;
 }
@@ -127,13 +123,9 @@ Plan plan_streaming(const Problem& p, const Gpu& gpu) {
 
 Plan make_plan(const Problem& p, const Gpu& gpu) {
   std::optional<Plan> plan = plan_resident(p, gpu);
-  if (vortex_tune[4] >= 1) plan.reset(); // TUNE
-  if (vortex_tune[4] < 2) // TUNE
   if (!plan) plan = plan_cluster(p, gpu);
   if (!plan) plan = plan_streaming(p, gpu);
   plan->overlaps_launches = gpu.overlaps_launches;
-  TUNE(5, plan->knob);
-  TUNE(6, plan->overlaps_launches);
   return *plan;
 }
 

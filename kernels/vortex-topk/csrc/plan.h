@@ -55,7 +55,6 @@ struct Plan {
   uint32_t shared_bytes;
 
   size_t workspace_bytes;
-  int knob;
 };
 
 Plan make_plan(const Problem& p, const Gpu& gpu);

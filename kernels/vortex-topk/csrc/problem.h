@@ -1,4 +1,5 @@
-// What one call asks for, and how its rows are found and written. The CPU and CUDA kernels share it.
+// What one call asks for, and how its rows are found and written. The CPU and CUDA kernels share
+// it.
 #pragma once
 
 #include <cstdint>
@@ -128,7 +129,8 @@ TOPK_INLINE void set_length(const Problem& p, Row<Bits>& row, int32_t length) {
   row.k = lesser<uint32_t>(p.k, row.count);
 }
 
-// A packed row is left empty when it has nothing to drop, or when an offset points outside a tensor.
+// A packed row is left empty when it has nothing to drop, or when an offset points outside a
+// tensor.
 template <class Bits>
 TOPK_INLINE Row<Bits> locate_packed_row(const Problem& p, uint32_t index) {
   const int64_t start = p.offsets[index], stop = p.offsets[index + 1];

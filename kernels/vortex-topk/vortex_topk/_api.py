@@ -6,6 +6,7 @@ from torch.compiler import is_compiling
 
 from . import _ops
 
+_OPAQUE = torch.ops.vortex_topk
 _TEN_ARGUMENT_SIZES = (
     "eff_batch_size",
     "topk_val",
@@ -25,7 +26,7 @@ def topk(
     and NaN ranks above +inf. `lengths` (int32, one a row) limits each row, and slots past a row's
     length hold -inf and -1. `sorted=False` gives the same winners in position order.
     """
-    run = _ops.TOPK.opaque if is_compiling() else _ops.TOPK.run
+    run = _OPAQUE.topk if is_compiling() else _ops.topk
     values, indices = run(scores, k, lengths, sorted)
     if scores.requires_grad and torch.is_grad_enabled():
         values = scores.gather(-1, indices.clamp(min=0)).masked_fill(indices < 0, -torch.inf)
@@ -48,10 +49,10 @@ def select_pages(
     [rows, reserved_bos + k + reserved_eos], in position order and padded with -1.
     """
     if out is None:
-        run = _ops.SELECT_PAGES.opaque if is_compiling() else _ops.SELECT_PAGES.run
+        run = _OPAQUE.select_pages if is_compiling() else _ops.select_pages
         pages: Tensor = run(scores, page_table, lengths, k, reserved_bos, reserved_eos)
         return pages
-    run = _ops.SELECT_PAGES_INTO.opaque if is_compiling() else _ops.SELECT_PAGES_INTO.run
+    run = _OPAQUE.select_pages_into if is_compiling() else _ops.select_pages_into
     run(scores, page_table, lengths, k, reserved_bos, reserved_eos, out)
     return out
 
@@ -75,7 +76,7 @@ def topk_output(
     if named_sizes or len(sizes) not in (4, 5):
         sizes = _in_order(sizes, named_sizes)
     k = sizes[1] if len(sizes) == 5 else None
-    run = _ops.TOPK_OUTPUT.opaque if is_compiling() else _ops.TOPK_OUTPUT.run
+    run = _OPAQUE.topk_output if is_compiling() else _ops.topk_output
     tensors = x, dense_kv_indptr, sparse_kv_indptr, dense_kv_indices, sparse_kv_indices
     run(*tensors, sizes[0], k, *sizes[-3:])
 

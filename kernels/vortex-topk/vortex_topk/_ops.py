@@ -1,5 +1,6 @@
 """Routes each call to the compiled op or to the PyTorch implementation."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,48 +10,61 @@ from torch import Tensor
 from . import _checks, _torch_backend
 from ._dispatch import DISPATCH
 
-_COMPILED = torch.library.Library("vortex_topk_compiled", "FRAGMENT")
-_OPAQUE = torch.library.Library("vortex_topk", "DEF")
+_Library: Any = torch.library.Library  # it has no annotations
+_COMPILED = _Library("vortex_topk_compiled", "FRAGMENT")
+_OPAQUE = _Library("vortex_topk", "DEF")
 
 
-class Operation:
-    """`run` picks a backend. `opaque` is `run` as one op, since Dynamo cannot trace the choice."""
+# os.environ takes as long to miss a name as the rest of a call's Python. Its dictionary does not.
+_ENVIRONMENT = getattr(os.environ, "_data", os.environb)
+_FORCING_VARIABLE = os.fsencode(DISPATCH.variable)
+_compiled_by_default: set[torch.device] = set()
 
-    def __init__(
-        self,
-        name: str,
-        signature: str,
-        check: Callable[..., None],
-        in_torch: Callable[..., Any],
-        empty_result: Callable[..., Any],
-    ) -> None:
-        def fake(*arguments: Any) -> Any:
-            check(*arguments)
-            return empty_result(*arguments)
 
-        self._check = check
-        self._in_torch = in_torch
-        _OPAQUE.define(name + signature)
-        _OPAQUE.impl(name, self.run, "CompositeExplicitAutograd")
-        for library in (_COMPILED, _OPAQUE):
-            # No result has a gradient of its own: topk gathers its values again when one is wanted.
-            library.impl(name, torch.library.fallthrough_kernel, "Autograd")
-            library.impl(name, fake, "Meta")
-        self._compiled = getattr(torch.ops.vortex_topk_compiled, name).default
-        self.opaque: Callable[..., Any] = getattr(torch.ops.vortex_topk, name).default
+def _runs_compiled(scores: object) -> bool:
+    if not isinstance(scores, Tensor) or DISPATCH.backend(scores.device) == "torch":
+        return False
+    if _FORCING_VARIABLE not in _ENVIRONMENT:
+        _compiled_by_default.add(scores.device)
+    return True
 
-    def run(self, *arguments: Any) -> Any:
+
+def _define(
+    name: str,
+    signature: str,
+    check: Callable[..., None],
+    in_torch: Callable[..., Any],
+    empty_result: Callable[..., Any],
+) -> Callable[..., Any]:
+    """A function that picks a backend. It is also registered as an op, which Dynamo can trace."""
+    overload = getattr(torch.ops.vortex_topk_compiled, name).default
+    compiled = getattr(overload, "_op", overload)  # saves a Python frame
+
+    def run(*arguments: Any) -> Any:
         scores = arguments[0]
-        if not isinstance(scores, Tensor) or DISPATCH.backend(scores.device) == "torch":
-            self._check(*arguments)
-            return self._in_torch(*arguments)
+        is_known = getattr(scores, "device", None) in _compiled_by_default
+        if not (is_known and _FORCING_VARIABLE not in _ENVIRONMENT) and not _runs_compiled(scores):
+            check(*arguments)
+            return in_torch(*arguments)
         try:
-            return self._compiled(*arguments)
+            return compiled(*arguments)
         except RuntimeError as error:
             refusal = error
         # The compiled op has the same rules, so a good call never pays for checks in Python.
-        self._check(*arguments)
+        check(*arguments)
         raise refusal
+
+    def fake(*arguments: Any) -> Any:
+        check(*arguments)
+        return empty_result(*arguments)
+
+    _OPAQUE.define(name + signature)
+    _OPAQUE.impl(name, run, "CompositeExplicitAutograd")
+    for library in (_COMPILED, _OPAQUE):
+        # No result has a gradient of its own: topk gathers its values again when one is wanted.
+        library.impl(name, torch.library.fallthrough_kernel, "Autograd")
+        library.impl(name, fake, "Meta")
+    return run
 
 
 def _empty_topk(scores: Tensor, k: int, *_: Any) -> tuple[Tensor, Tensor]:
@@ -66,28 +80,28 @@ _PAGE_ARGUMENTS = (
     "Tensor scores, Tensor page_table, Tensor lengths, SymInt k, SymInt bos, SymInt eos"
 )
 
-TOPK = Operation(
+topk = _define(
     "topk",
     "(Tensor scores, SymInt k, Tensor? lengths, bool sorted) -> (Tensor, Tensor)",
     _checks.check_topk,
     _torch_backend.topk,
     _empty_topk,
 )
-SELECT_PAGES = Operation(
+select_pages = _define(
     "select_pages",
     f"({_PAGE_ARGUMENTS}) -> Tensor",
     _checks.check_select_pages,
     _torch_backend.select_pages,
     _empty_pages,
 )
-SELECT_PAGES_INTO = Operation(
+select_pages_into = _define(
     "select_pages_into",
     f"({_PAGE_ARGUMENTS}, Tensor(a!) out) -> ()",
     _checks.check_select_pages_into,
     _torch_backend.select_pages_into,
     lambda *_: None,
 )
-TOPK_OUTPUT = Operation(
+topk_output = _define(
     "topk_output",
     "(Tensor x, Tensor offsets, Tensor out_offsets, Tensor pages, Tensor(a!) out, "
     "SymInt rows, SymInt? k, SymInt bos, SymInt eos, SymInt hint) -> ()",

@@ -106,7 +106,8 @@ void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream) {
   });
 }
 
-// Asks for the largest cluster that a plan uses, which a small slice of a GPU may not have room for.
+// Asks for the largest cluster that a plan uses, which a small slice of a GPU may not have room
+// for.
 bool can_launch_clusters() {
   cudaLaunchAttribute cluster = {};
   cluster.id = cudaLaunchAttributeClusterDimension;

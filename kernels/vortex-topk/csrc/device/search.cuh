@@ -144,7 +144,8 @@ TOPK_DEVICE void narrow(Search search, const uint32_t* counts, const uint32_t* e
     const Bin bin = sweep.find([&](uint32_t, uint32_t through) { return search.need <= through; });
     Bin earlier_bin = {};
     if constexpr (kShared) {
-      earlier_bin = Sweep<kBins>(earlier, s).find([&](uint32_t i, uint32_t) { return i == bin.index; });
+      earlier_bin =
+          Sweep<kBins>(earlier, s).find([&](uint32_t i, uint32_t) { return i == bin.index; });
     }
     // When the bins hold too few keys, the last lane reports the miss.
     if (sweep.before < search.need && (reaches_key || sweep.first == kBins - 4)) {

@@ -67,7 +67,8 @@ class Tile {
   TOPK_DEVICE uint32_t best_key() const {
     uint32_t best = words_[0];
 #pragma unroll
-    for (int w = 1; w < kWords; ++w) best = kPaired ? __vminu2(best, words_[w]) : min(best, words_[w]);
+    for (int w = 1; w < kWords; ++w)
+      best = kPaired ? __vminu2(best, words_[w]) : min(best, words_[w]);
     return kPaired ? min(best & 0xFFFF, best >> 16) : best;
   }
 
@@ -87,7 +88,8 @@ class Tile {
         increment_shared(__dp2a_lo(pair, 0x0400u, first_bin));
       };
       if (shift == 0) {
-        for_live_words([&](uint32_t keys) { count_pair(__viaddmin_u16x2(keys, minus_base, spare)); });
+        for_live_words(
+            [&](uint32_t keys) { count_pair(__viaddmin_u16x2(keys, minus_base, spare)); });
       } else {
         const uint32_t kept = pair_of(0xFFFFu >> shift);
         for_live_words([&](uint32_t keys) {

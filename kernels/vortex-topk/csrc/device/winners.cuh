@@ -13,7 +13,8 @@ struct Winners {
 
 // The ties that the tile takes come off search.need. There is one barrier inside.
 template <class Bits, int kGroups>
-TOPK_DEVICE Winners rank_winners(const Tile<Bits, kGroups>& tile, Search& search, Scratch& scratch) {
+TOPK_DEVICE Winners rank_winners(const Tile<Bits, kGroups>& tile, Search& search,
+                                 Scratch& scratch) {
   static_assert(kMaxThreads * kMaxGroups * kGroup <= 0xFFFF, "two counts share a word");
   const Verdict verdict = tile.compare(search.base);
   const uint32_t ties = __popc(verdict.tied);
@@ -65,8 +66,7 @@ TOPK_DEVICE void list_winners(Winners winners, uint16_t* slots) {
 
 // Before a separate sort, the output holds positions. topk's indices are those already.
 template <Task task, class Bits>
-TOPK_DEVICE void write_unsorted(const Row<Bits>& row, uint32_t rank,
-                                uint32_t position) {
+TOPK_DEVICE void write_unsorted(const Row<Bits>& row, uint32_t rank, uint32_t position) {
   if constexpr (task == Task::packed) {
     row.out_pages[rank] = position;
   } else {
@@ -77,7 +77,8 @@ TOPK_DEVICE void write_unsorted(const Row<Bits>& row, uint32_t rank,
 // Writes the winners of one of a row's tiles, and moves the search on to the next tile.
 template <Task task, class Bits, int kGroups>
 TOPK_DEVICE void write_tile(const Row<Bits>& row, const Tile<Bits, kGroups>& tile,
-                            uint32_t first_slot, Search& search, Scratch& scratch, uint16_t* slots) {
+                            uint32_t first_slot, Search& search, Scratch& scratch,
+                            uint16_t* slots) {
   const Winners winners = rank_winners(tile, search, scratch);
   list_winners<kGroups>(winners, slots);
   const uint32_t count = winners.total;

@@ -108,11 +108,10 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   clear_bins<kWindowBins>(shared.scratch.bins);
 
   // All that needs no memory comes before the wait, where it overlaps the previous kernel.
-  if (plan.knob == 3) let_next_kernel_start();
   Row<Bits> row;
   if constexpr (task == Task::packed) {
     wait_for_previous_kernel();
-    if (plan.knob == 0) let_next_kernel_start();
+    let_next_kernel_start();
     row = locate_packed_row<Bits>(p, blockIdx.x);
     if (row.k == 0) return;
     if (row.skew + row.count > blockDim.x * kGroups * kGroup || row.k > plan.winner_capacity) {
@@ -132,7 +131,7 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
     const int32_t* length = p.lengths + blockIdx.x;
     compute_now(length);
     wait_for_previous_kernel();
-    if (plan.knob == 0) let_next_kernel_start();
+    let_next_kernel_start();
     if (has_length && !early) set_length<task>(p, row, *length);
     tile.load(p, row);
     const int32_t late_length = has_length && early ? *length : 0;
@@ -145,7 +144,6 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   if (holds_pages) pages.load(p, row);
 
   Search search = search_tile(p, row, tile, shared.scratch);
-  if (plan.knob == 1) let_next_kernel_start();
   const Winners winners = rank_winners(tile, search, shared.scratch);
   if (holds_pages) return pages.write(p, row, winners);
   list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
@@ -162,7 +160,8 @@ void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream) {
       const auto kernel = plan.groups == 1   ? resident_kernel<task, Bits, 1>
                           : plan.groups == 2 ? resident_kernel<task, Bits, 2>
                                              : resident_kernel<task, Bits, 4>;
-      launch(kernel, {p.rows, plan.threads, sizeof(ResidentShared) + plan.shared_bytes}, plan, stream, p, plan);
+      launch(kernel, {p.rows, plan.threads, sizeof(ResidentShared) + plan.shared_bytes}, plan,
+             stream, p, plan);
     });
   });
 }

@@ -14,7 +14,8 @@ TOPK_DEVICE uint32_t& half_of_index(const Row<Bits>& row, uint32_t rank, int hal
 }
 
 template <class Bits>
-__global__ void __launch_bounds__(kMaxThreads) sort_packed_kernel(const __grid_constant__ Problem p) {
+__global__ void __launch_bounds__(kMaxThreads)
+    sort_packed_kernel(const __grid_constant__ Problem p) {
   __shared__ __align__(16) uint64_t buffer[2 * kSortRun];
   wait_for_previous_kernel();
   let_next_kernel_start();
@@ -50,10 +51,9 @@ __global__ void __launch_bounds__(kMergeThreads)
   if (rank >= row.k) return;
   const uint32_t position = half_of_index(row, rank, half);
   if (width >= uint32_t(p.k)) return write_winner<Task::values>(row, rank, position);
-  const uint32_t place =
-      merged_place(rank, entry_at<uint64_t>(p, row, position), row.k, width, [&](uint32_t other) {
-        return entry_at<uint64_t>(p, row, half_of_index(row, other, half));
-      });
+  const uint32_t place = merged_place(
+      rank, entry_at<uint64_t>(p, row, position), row.k, width,
+      [&](uint32_t other) { return entry_at<uint64_t>(p, row, half_of_index(row, other, half)); });
   half_of_index(row, place, 1 - half) = position;
 }
 
