@@ -1,6 +1,8 @@
 // Picks a strategy and a block shape from the problem's size.
 #include "plan.h"
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 namespace vortex_topk {
@@ -43,7 +45,9 @@ int threads_for(int64_t slots, int groups) {
 // which spread each warp's fixed costs.
 int groups_for(const Problem& p, const Gpu& gpu, int64_t slots) {
   const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
-  const int wanted = load <= 4096 + kGroup ? 1 : load <= 8192 + kGroup ? 2 : 4;
+  const int wanted = load <= 3072                                           ? 1
+                     : load <= 16384 + 4 * kGroup && slots <= 8192 + kGroup ? 2
+                                                                            : 4;
   const int filled = slots <= kWarp * kGroup ? 1 : slots <= 2 * kWarp * kGroup ? 2 : 4;
   return lesser(wanted, filled);
 }
@@ -67,12 +71,16 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
     if (plan.sorts_apart && p.task == Task::packed) return std::nullopt;
     plan.sort_offset = uint32_t(bytes);
     if (!plan.sorts_apart) bytes += sort_bytes;
+    // Warps that the row does not reach can still share a long sort.
+    if (!plan.sorts_apart && p.k != kFromSpans && p.rows <= gpu.multiprocessors) {
+      plan.threads = greater(plan.threads, int(lesser<int64_t>(winners, kMaxThreads)));
+    }
   }
 
   // Reading more than is needed saves trips to memory, and is free only while bandwidth is idle.
   const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
   plan.loads_early = load <= 16384 + kGroup;
-  plan.holds_pages = p.task == Task::pages && load <= 4096 && pages_line_up(p);
+  plan.holds_pages = p.task == Task::pages && load <= 3072 && pages_line_up(p);
   // An oversized packed row is streamed, one group a thread.
   if (p.task == Task::packed)
     bytes = greater<int64_t>(bytes, plan.threads * kGroup * sizeof(uint16_t));
@@ -81,36 +89,42 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
 }
 
 std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
-  constexpr int64_t kBlockSlots = kMaxThreads * kMaxGroups * kGroup;
-  const int64_t slots = slots_needed(p);
+  // A thread can give 32 registers to keys.
+  const int most_groups = 32 * 4 / (kGroup * score_bytes(p.format));
+  const int64_t slots = slots_needed(p), most_slots = kMaxThreads * most_groups * kGroup;
   // A packed row's length is only a hint, and a cluster has no way out of a wrong one.
-  if (!gpu.clusters || p.task == Task::packed || slots > kMaxClusterBlocks * kBlockSlots) {
+  if (!gpu.clusters || p.task == Task::packed || slots > kMaxClusterBlocks * most_slots) {
     return std::nullopt;
   }
   Plan plan = {};
   plan.strategy = Strategy::cluster;
-  plan.groups = kMaxGroups;
-  plan.parts = int(
-      lesser<int64_t>(greater<int64_t>(ceil_div(slots, kBlockSlots / 2), 2), kMaxClusterBlocks));
-  plan.threads = threads_for(ceil_div<int64_t>(slots, plan.parts), plan.groups);
+  // Give each block a multiprocessor if all rows fit at once. If they do not, half-size blocks let
+  // one load while another searches.
+  int64_t parts = gpu.multiprocessors / p.rows;
+  if (parts * most_slots < slots) parts = ceil_div(slots, most_slots / 2);
+  plan.parts = int(lesser<int64_t>(greater<int64_t>(parts, 2), kMaxClusterBlocks));
+  const int64_t part_slots = ceil_div<int64_t>(slots, plan.parts);
+  plan.groups = part_slots > kMaxThreads / 2 * kMaxGroups * kGroup ? most_groups : kMaxGroups;
+  plan.threads = threads_for(part_slots, plan.groups);
   plan.sorts_apart = p.sorted;
-  const int64_t bytes = lesser<int64_t>(p.k, plan.threads * kMaxGroups * kGroup) * sizeof(uint16_t);
+  const int64_t bytes =
+      lesser<int64_t>(p.k, plan.threads * plan.groups * kGroup) * sizeof(uint16_t);
   if (bytes > kSharedBudget) return std::nullopt;
-  plan.shared_bytes = uint32_t(bytes);
+  plan.shared_bytes = uint32_t(greater<int64_t>(bytes, 2 * plan.parts * kClusterMessageBytes));
   return plan;
 }
 
 Plan plan_streaming(const Problem& p, const Gpu& gpu) {
   // A part this long keeps the workspace near a sixteenth of the scores.
   constexpr int64_t kShortestPart = 16384;
-  // Every part reads every part's counts.
-  constexpr int64_t kMostParts = 256;
-  const int64_t to_fill_gpu = 3 * gpu.multiprocessors / p.rows;
+  const int64_t to_fill_gpu = kStreamBlocksResident * gpu.multiprocessors / p.rows;
   const int64_t longest = p.task == Task::packed ? lesser(p.longest, p.n / p.rows) : p.longest;
   Plan plan = {};
   plan.strategy = Strategy::streaming;
+  // Every part reads every part's counts, which must stay well short of its share of the row.
+  const int64_t worth_adding_up = int64_t(std::sqrt(double(longest) / kStreamBins));
   plan.parts =
-      int(greater<int64_t>(lesser(lesser(to_fill_gpu, kMostParts), longest / kShortestPart), 1));
+      int(std::max<int64_t>(std::min({to_fill_gpu, worth_adding_up, longest / kShortestPart}), 1));
   plan.sorts_apart = p.sorted;
   if (plan.parts > 1) {
     plan.workspace_bytes =

@@ -14,7 +14,9 @@ constexpr int kGroup = 8;  // neighbouring scores that one thread loads together
 constexpr int kMaxGroups = 4;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxClusterBlocks = 8;
+constexpr int kClusterMessageBytes = 2048;
 constexpr int kStreamThreads = 512;
+constexpr int kStreamBlocksResident = 2;  // on one multiprocessor
 constexpr int kStreamBins = 256;
 constexpr int kSortRun = 2048;  // winners that one block of the separate sort orders
 

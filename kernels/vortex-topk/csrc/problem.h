@@ -179,14 +179,26 @@ TOPK_INLINE Row<Bits> locate_row(const Problem& p, uint32_t index) {
   }
 }
 
+// A winner's score for topk, and otherwise its page.
 template <Task task, class Bits>
-TOPK_INLINE void write_winner(const Row<Bits>& row, uint32_t rank, uint32_t position) {
+TOPK_INLINE uint32_t fetch_winner(const Row<Bits>& row, uint32_t position) {
+  return task == Task::values ? row.scores[position] : uint32_t(row.pages[position]);
+}
+
+template <Task task, class Bits>
+TOPK_INLINE void store_winner(const Row<Bits>& row, uint32_t rank, uint32_t position,
+                              uint32_t fetched) {
   if constexpr (task == Task::values) {
-    row.out_values[rank] = row.scores[position];
+    row.out_values[rank] = Bits(fetched);
     row.out_indices[rank] = position;
   } else {
-    row.out_pages[rank] = row.pages[position];
+    row.out_pages[rank] = int32_t(fetched);
   }
+}
+
+template <Task task, class Bits>
+TOPK_INLINE void write_winner(const Row<Bits>& row, uint32_t rank, uint32_t position) {
+  store_winner<task>(row, rank, position, fetch_winner<task>(row, position));
 }
 
 // A row's margin is its output slots that hold no winner: reserved pages, then padding.

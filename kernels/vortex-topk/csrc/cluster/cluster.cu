@@ -1,109 +1,148 @@
-// One cluster a row, with the row in its blocks' registers. The blocks read each other's counts
-// from shared memory, so a long row is still read once, in one launch.
+// One cluster a row, with the row in its blocks' registers. The blocks trade their counts through
+// shared memory, so a long row is still read once, in one launch.
+#include "cluster/exchange.cuh"
 #include "common/probe.cuh"
 #include "device/launch.cuh"
 #include "device/winners.cuh"
 
 namespace vortex_topk {
 
-struct ClusterScratch {
-  uint4 totals[kWindowBins / 4];
-  uint4 earlier[kWindowBins / 4];
-  uint32_t best;
+constexpr uint32_t kBinVectors = kWindowBins / 4;
+
+struct ClusterShared {
+  Scratch scratch;
+  uint4 totals[kBinVectors];
+  uint4 earlier[kBinVectors];
+  uint64_t barriers[2];
+  uint4 inboxes[1];  // as many as the plan says; after the search, the winners' slots
 };
 
-TOPK_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
-TOPK_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+// A block's part of the row: kTiles tiles, one after the other.
+template <class Bits, int kTiles>
+struct HeldPart {
+  using PartTile = Tile<Bits, kMaxGroups>;
+  static_assert(kTiles * kMaxThreads * PartTile::kSlotsPerThread <= 0x10000, "a slot is 16 bits");
 
-template <class T>
-TOPK_DEVICE T* in_block(T* local, uint32_t rank) {
-  return static_cast<T*>(__cluster_map_shared_rank(local, rank));
+  static TOPK_DEVICE uint32_t tile_slots() { return blockDim.x * PartTile::kSlotsPerThread; }
+
+  uint32_t index;
+  uint32_t parts;
+  uint32_t first_slot;
+  PartTile tiles[kTiles];
+};
+
+template <class Bits, int kTiles>
+TOPK_DEVICE Search start_search(const Problem& p, const Row<Bits>& row,
+                                const HeldPart<Bits, kTiles>& part, Exchange& exchange,
+                                Scratch& scratch, uint32_t& spare_bin) {
+  uint32_t lane_best = kPadKey<Bits>;
+#pragma unroll
+  for (const auto& tile : part.tiles) lane_best = min(lane_best, tile.best_key());
+  const Spread own =
+      spread_in_block<true>(lane_best, part.tiles[kTiles - 1].warp_is_full(), scratch);
+  const uint32_t end = row.skew + row.count;
+  const uint32_t in_last_tile = end - min(part.first_slot + (kTiles - 1) * part.tile_slots(), end);
+  const uint32_t full_lanes = min(in_last_tile / (kWarp * kMaxGroups * kGroup) * kWarp, blockDim.x);
+
+  const uint4* messages =
+      exchange.trade<1>([&](uint32_t) { return uint4{own.best, own.worst_lane, full_lanes, 0}; });
+  const uint4 other =
+      lane_index() < part.parts ? messages[lane_index()] : uint4{kPadKey<Bits>, 0, 0, 0};
+  const Spread spread = {warp_min(other.x), warp_max(other.y)};
+  const Search search = search_below_best(spread.best, row, p.format);
+  spare_bin = first_spare_bin(search, spread, warp_sum(other.z));
+  return search;
 }
 
-TOPK_DEVICE void add_to(uint4& sum, uint4 v) {
-  sum = {sum.x + v.x, sum.y + v.y, sum.z + v.z, sum.w + v.w};
-}
-
-TOPK_DEVICE void gather_counts(Scratch& scratch, ClusterScratch& common, uint32_t part,
-                               uint32_t parts) {
-#pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < kWindowBins / 4; i += blockDim.x) {
-    uint4 total = {};
-#pragma unroll 2
-    for (uint32_t other = 0; other < parts; ++other) {
-      const uint4 counts = *in_block(reinterpret_cast<uint4*>(scratch.bins) + i, other);
-      if (other == part) common.earlier[i] = total;
-      add_to(total, counts);
-    }
-    common.totals[i] = total;
-  }
-}
-
-// Starts and ends between an arrival at the cluster's barrier and the wait for it.
-template <class Bits>
+template <class Bits, int kTiles>
 TOPK_DEVICE Search search_cluster(const Problem& p, const Row<Bits>& row,
-                                  const Tile<Bits, kMaxGroups>& tile, Scratch& scratch,
-                                  ClusterScratch& common, uint32_t part, uint32_t parts) {
-  const uint32_t best_in_warp = warp_min(tile.best_key());
-  cluster_wait();
-  if (lane_index() < parts) atomicMin(in_block(&common.best, lane_index()), best_in_warp);
-  cluster_arrive();
-  cluster_wait();
-  Search search = search_below_best<Bits>(common.best, row.k, p.format);
-  while (true) {
-    tile.template count<kWindowBins>(scratch.bins, search.base, search.shift);
-    cluster_arrive();
-    cluster_wait();
-    gather_counts(scratch, common, part, parts);
-    cluster_arrive();
+                                  const HeldPart<Bits, kTiles>& part, Exchange& exchange,
+                                  ClusterShared& shared) {
+  Scratch& scratch = shared.scratch;
+  uint32_t spare_bin;
+  Search search = start_search(p, row, part, exchange, scratch, spare_bin);
+  for (;; spare_bin = kWindowBins) {
+#pragma unroll
+    for (const auto& tile : part.tiles)
+      tile.count(scratch.bins, spare_bin, search.base, search.shift);
     __syncthreads();
-    narrow<Bits, kWindowBins, true>(search, &common.totals[0].x, &common.earlier[0].x,
+    const uint4* counts = exchange.trade<kBinVectors>(
+        [&](uint32_t v) { return reinterpret_cast<const uint4*>(scratch.bins)[v]; });
+#pragma unroll 1
+    for (uint32_t v = threadIdx.x; v < kBinVectors; v += blockDim.x) {
+      uint4 total = {};
+#pragma unroll 2
+      for (uint32_t other = 0; other < part.parts; ++other) {
+        if (other == part.index) shared.earlier[v] = total;
+        add_to(total, counts[other * kBinVectors + v]);
+      }
+      shared.totals[v] = total;
+    }
+    __syncthreads();
+    narrow<Bits, kWindowBins, true>(search, &shared.totals[0].x, &shared.earlier[0].x,
                                     &scratch.search);
+    clear_bins<kWindowBins>(scratch.bins);
     __syncthreads();
     search = scratch.search;
     if (search.done()) return search;
-    cluster_wait();
-    clear_bins<kWindowBins>(scratch.bins);
-    __syncthreads();
   }
 }
 
-template <Task task, class Bits>
-__global__ void __launch_bounds__(kMaxThreads, sizeof(Bits) == 2 ? 2 : 1)
+template <Task task, class Bits, int kTiles>
+__global__ void __maxnreg__(sizeof(Bits) * kTiles == 2 ? 40 : 64)
     cluster_kernel(const __grid_constant__ Problem p, uint32_t parts) {
-  __shared__ Scratch shared_scratch;
-  __shared__ ClusterScratch common;
-  extern __shared__ uint16_t slots[];
-  Scratch& scratch = keep_address(shared_scratch);
-  clear_bins<kWindowBins>(scratch.bins);
-  if (threadIdx.x == 0) common.best = kPadKey<Bits>;
-  cluster_arrive();
+  extern __shared__ ClusterShared cluster_shared[];
+  ClusterShared& shared = keep_address(cluster_shared[0]);
+  HeldPart<Bits, kTiles> part;
+  part.index = __clusterRelativeBlockRank();
+  part.parts = parts;
+  part.first_slot = part.index * kTiles * part.tile_slots();
+  Exchange exchange(shared.barriers, shared.inboxes, part.index, parts);
+  clear_bins<kWindowBins>(shared.scratch.bins);
+  exchange.open();
   wait_for_previous_kernel();
   let_next_kernel_start();
 
-  const uint32_t part = __clusterRelativeBlockRank();
-  const uint32_t first_slot = part * blockDim.x * kMaxGroups * kGroup;
   const Row<Bits> row = locate_row<task, Bits>(p, __clusterIdx().x);
-  Tile<Bits, kMaxGroups> tile(row, first_slot);
-  tile.load(p, row);
-  tile.make_keys(p.format, row);
+#pragma unroll
+  for (int t = 0; t < kTiles; ++t) {
+    part.tiles[t] = {row, part.first_slot + t * part.tile_slots()};
+    part.tiles[t].load(p, row);
+  }
+#pragma unroll
+  for (auto& tile : part.tiles) tile.make_keys(p.format, row);
+  Search search = needs_search(row) ? search_cluster(p, row, part, exchange, shared)
+                                    : settled_search(row, part.first_slot);
+  exchange.close();
 
-  Search search = needs_search(row) ? search_cluster(p, row, tile, scratch, common, part, parts)
-                                    : settled_search(row, first_slot);
-  write_tile<task>(row, tile, first_slot, search, scratch, slots);
-  write_margin<task>(p, row, part * blockDim.x + threadIdx.x, parts * blockDim.x);
-  // A block's shared memory must outlive the other blocks' reads of it.
-  cluster_wait();
+  uint16_t* const slots = reinterpret_cast<uint16_t*>(shared.inboxes);
+  uint32_t count = 0;
+#pragma unroll
+  for (int t = 0; t < kTiles; ++t) {
+    const Winners winners =
+        rank_winners(part.tiles[t].compare(search.base), search, shared.scratch);
+    list_winners<kMaxGroups>(winners, slots + count, t * part.tile_slots());
+    count += winners.total;
+  }
+  write_winners<task>(row, search.ahead, count,
+                      [&](uint32_t i) { return part.first_slot - row.skew + slots[i]; });
+  write_margin<task>(p, row, part.index * blockDim.x + threadIdx.x, parts * blockDim.x);
+  exchange.wait_until_all_closed();
+}
+
+template <Task task>
+void launch_cluster_for(const Problem& p, const Plan& plan, cudaStream_t stream) {
+  const auto kernel = p.format == Format::fp32   ? cluster_kernel<task, uint32_t, 1>
+                      : plan.groups > kMaxGroups ? cluster_kernel<task, uint16_t, 2>
+                                                 : cluster_kernel<task, uint16_t, 1>;
+  const size_t shared_bytes = sizeof(ClusterShared) + plan.shared_bytes;
+  const Grid grid = {int64_t(p.rows) * plan.parts, plan.threads, shared_bytes, plan.parts};
+  launch(kernel, grid, plan, stream, p, uint32_t(plan.parts));
 }
 
 void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream) {
-  with_bits(p.format, [&](auto bits) {
-    using Bits = decltype(bits);
-    const auto kernel = p.task == Task::values ? cluster_kernel<Task::values, Bits>
-                                               : cluster_kernel<Task::pages, Bits>;
-    const Grid grid = {int64_t(p.rows) * plan.parts, plan.threads, plan.shared_bytes, plan.parts};
-    launch(kernel, grid, plan, stream, p, uint32_t(plan.parts));
-  });
+  p.task == Task::values ? launch_cluster_for<Task::values>(p, plan, stream)
+                         : launch_cluster_for<Task::pages>(p, plan, stream);
 }
 
 // Asks for the largest cluster that a plan uses, which a small slice of a GPU may not have room
@@ -119,11 +158,11 @@ bool can_launch_clusters() {
   config.numAttrs = 1;
   int clusters = 0;
   const cudaError_t status =
-      cudaOccupancyMaxActiveClusters(&clusters, cluster_kernel<Task::values, uint32_t>, &config);
+      cudaOccupancyMaxActiveClusters(&clusters, cluster_kernel<Task::values, uint32_t, 1>, &config);
   if (status != cudaSuccess) cudaGetLastError();
   return status == cudaSuccess && clusters > 0;
 }
 
 }  // namespace vortex_topk
 
-KERNEL_GROUP_PROBE(vortex_topk::cluster_kernel<vortex_topk::Task::pages, uint16_t>)
+KERNEL_GROUP_PROBE(vortex_topk::cluster_kernel<vortex_topk::Task::pages, uint16_t, 1>)

@@ -36,6 +36,14 @@ TOPK_DEVICE uint32_t warp_min(uint32_t x) {
 #endif
 }
 
+TOPK_DEVICE uint32_t warp_max(uint32_t x) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_max_sync(kAllLanes, x);
+#else
+  return ~warp_min(~x);
+#endif
+}
+
 // The shuffle's own predicate says whether a lane lies that far below, which saves a compare.
 TOPK_DEVICE uint32_t add_lane_below(uint32_t x, int distance) {
   asm volatile(

@@ -21,11 +21,17 @@ struct alignas(16) Search {
   TOPK_DEVICE bool done() const { return shift == kDone; }
 };
 
+// The best key, and the worst among the best keys of each lane in the warps that the row fills.
+struct alignas(8) Spread {
+  uint32_t best;
+  uint32_t worst_lane;
+};
+
 // A block's static shared memory.
 struct Scratch {
   alignas(16) uint32_t bins[kWindowBins + 4];  // with room for the spare bin
   Search search;
-  uint32_t warp_best[kWarp];
+  Spread warp_spreads[kWarp];
   uint32_t warp_winners[kWarp];
 };
 
@@ -50,12 +56,33 @@ TOPK_DEVICE Search settled_search(const Row<Bits>& row, uint32_t first_slot) {
   return {row.k ? kPadKey<Bits> : 0, Search::kDone, 0, ahead};
 }
 
-// The k-th score is seldom under a sixteenth of the best. So the first pass covers just those four
-// binades, with a bin for each bf16 value, and usually is the only one that bf16 needs.
+// There is one barrier inside.
+template <bool kWithWorst>
+TOPK_DEVICE Spread spread_in_block(uint32_t lane_best, bool warp_is_full, Scratch& scratch) {
+  const auto reduce = [](Spread own) {
+    return Spread{warp_min(own.best), kWithWorst ? warp_max(own.worst_lane) : 0};
+  };
+  const Spread in_warp = reduce({lane_best, warp_is_full ? lane_best : 0});
+  if (lane_index() == 0) scratch.warp_spreads[warp_index()] = in_warp;
+  __syncthreads();
+  return reduce(scratch.warp_spreads[min(lane_index(), warp_count() - 1)]);
+}
+
+// The k-th score is seldom under a sixteenth of the best, unless k is near half of the row. So the
+// first pass covers just those four binades, with a bin for each bf16 value, and usually is the
+// only one that bf16 needs.
 template <class Bits>
-TOPK_DEVICE Search search_below_best(uint32_t best_key, uint32_t k, Format format) {
+TOPK_DEVICE Search search_below_best(uint32_t best_key, const Row<Bits>& row, Format format) {
   const int extra_mantissa_bits = sizeof(Bits) == 4 ? 16 : format == Format::fp16 ? 3 : 0;
-  return {best_key, extra_mantissa_bits, k, 0};
+  const bool deep = 8 * row.k > 3 * row.count;
+  return {best_key, deep ? kWidestShift<Bits, kWindowBins> : extra_mantissa_bits, row.k, 0};
+}
+
+// With k full lanes, the k-th key is no worse than the worst of their bests. Keys beyond that can
+// share one bin, where they cause no bank conflicts.
+TOPK_DEVICE uint32_t first_spare_bin(Search search, Spread spread, uint32_t full_lanes) {
+  const uint32_t last_bin = (spread.worst_lane - spread.best) >> search.shift;
+  return full_lanes >= search.need ? min(last_bin, kWindowBins - 1) + 1 : kWindowBins;
 }
 
 template <uint32_t kBins>
@@ -67,6 +94,10 @@ TOPK_DEVICE void clear_bins(uint32_t* bins) {
 }
 
 TOPK_DEVICE uint32_t sum_of(uint4 v) { return v.x + v.y + v.z + v.w; }
+
+TOPK_DEVICE void add_to(uint4& sum, uint4 v) {
+  sum = {sum.x + v.x, sum.y + v.y, sum.z + v.z, sum.w + v.w};
+}
 
 // A place in a pass's counts: a bin, how many keys it has, and how many lie in the bins before it.
 struct Bin {

@@ -15,14 +15,19 @@ TOPK_DEVICE Entry entry_at(const Problem& p, const Row<Bits>& row, uint32_t posi
 TOPK_DEVICE uint32_t position_in(uint32_t entry) { return entry & 0xFFFF; }
 TOPK_DEVICE uint32_t position_in(uint64_t entry) { return uint32_t(entry); }
 
-// How many of `count` ascending entries are below `entry`. `width` is a power of two >= count.
+// How many of `count` ascending entries are below `entry`. `width` is a power of two, from count
+// and a warp up, and count is not 0.
 template <class Entry, class F>
 TOPK_DEVICE uint32_t count_below(Entry entry, uint32_t count, uint32_t width, F entry_of) {
   uint32_t below = 0;
+  const auto advance = [&](uint32_t step) {
+    const uint32_t probe = min(below + step, count);
+    below = entry_of(probe - 1) < entry ? probe : below;
+  };
 #pragma unroll 1
-  for (uint32_t step = width; step; step /= 2) {
-    if (below + step <= count && entry_of(below + step - 1) < entry) below += step;
-  }
+  for (uint32_t step = width; step > kWarp; step /= 2) advance(step);
+#pragma unroll
+  for (uint32_t step = kWarp; step; step /= 2) advance(step);
   return below;
 }
 
@@ -31,7 +36,8 @@ template <class Entry, class F>
 TOPK_DEVICE uint32_t merged_place(uint32_t i, Entry entry, uint32_t count, uint32_t width,
                                   F entry_of) {
   const uint32_t other = (i & ~(width - 1)) ^ width;
-  const uint32_t other_count = min(count - min(other, count), width);
+  if (other >= count) return i;
+  const uint32_t other_count = min(count - other, width);
   return (i & ~width) +
          count_below(entry, other_count, width, [&](uint32_t j) { return entry_of(other + j); });
 }

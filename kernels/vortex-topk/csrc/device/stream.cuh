@@ -32,16 +32,22 @@ template <int kGroups, class Bits>
 TOPK_DEVICE void count_part(const Problem& p, const Row<Bits>& row, Part part, Search search,
                             Scratch& scratch) {
   for_each_tile<kGroups>(p, row, part, [&](const auto& tile, uint32_t) {
-    tile.template count<kStreamBins>(scratch.bins, search.base, search.shift);
+    tile.count(scratch.bins, kStreamBins, search.base, search.shift);
   });
 }
 
-// `slots` must have room for a whole tile.
+// `slots` must have room for a whole tile. A packed row's output gets positions, to be sorted.
 template <Task task, int kGroups, class Bits>
 TOPK_DEVICE void write_part(const Problem& p, const Row<Bits>& row, Part part, Search search,
                             Scratch& scratch, uint16_t* slots) {
   for_each_tile<kGroups>(p, row, part, [&](const auto& tile, uint32_t first_slot) {
-    write_tile<task>(row, tile, first_slot, search, scratch, slots);
+    const Winners winners = rank_winners(tile.compare(search.base), search, scratch);
+    list_winners<kGroups>(winners, slots);
+    // Scores that another stream changes between passes must not lead to writes out of bounds.
+    const uint32_t count = min(winners.total, row.k - min(search.ahead, row.k));
+    write_winners<task, task == Task::packed>(
+        row, search.ahead, count, [&](uint32_t i) { return first_slot - row.skew + slots[i]; });
+    search.ahead += count;
   });
 }
 

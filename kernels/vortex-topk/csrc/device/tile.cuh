@@ -21,6 +21,7 @@ class Tile {
  public:
   static constexpr uint32_t kSlotsPerThread = kGroups * kGroup;
 
+  Tile() = default;
   TOPK_DEVICE Tile(const Row<Bits>& row, uint32_t first_slot)
       : warp_slot_(first_slot + warp_index() * kWarp * kSlotsPerThread),
         lane_slot_(warp_slot_ + lane_index() * kGroup),
@@ -30,7 +31,7 @@ class Tile {
   }
 
   TOPK_DEVICE void load(const Problem& p, const Row<Bits>& row) {
-    const int32_t left = row.count ? row.skew + row.count - lane_slot_ : 0;
+    const uint32_t end = row.count ? row.skew + row.count : 0, left = end - min(lane_slot_, end);
     if (p.whole_vectors || (row.scores - row.skew >= p.scores &&
                             row.scores + row.count + kSlotsPerVector <= p.scores_end)) {
 #pragma unroll
@@ -45,6 +46,10 @@ class Tile {
 
   // Turns the loaded scores into keys, and slots outside the row into padding.
   TOPK_DEVICE void make_keys(Format format, const Row<Bits>& row) {
+    const uint32_t end = row.skew + row.count;
+    warp_left_ = end - min(warp_slot_, end);
+    compute_now(warp_left_);
+    if (!reaches(0)) return;
     if constexpr (!kPaired) {
       convert([](uint32_t x) { return canonical_fp32(x); });
     } else if (format == Format::bf16) {
@@ -52,19 +57,22 @@ class Tile {
     } else {
       convert([](uint32_t x) { return canonical_fp16_pair(x); });
     }
-    const uint32_t begin = row.skew;
-    end_ = begin + row.count;
-    if (warp_slot_ >= begin && warp_slot_ + kGroups * kSpan <= end_) return;
+    if (warp_slot_ >= row.skew && warp_is_full()) return;
 #pragma unroll
     for (int g = 0; g < kGroups; ++g) {
+      if (kGroups > 1 && reaches((g + 1) * kSpan - 1) && (g > 0 || warp_slot_ >= row.skew))
+        continue;
       const uint32_t slot = lane_slot_ + g * kSpan;
-      uint32_t outside = 0xFFu << min(end_ - min(slot, end_), uint32_t(kGroup));
-      if (g == 0 && slot == 0) outside |= (1u << begin) - 1;
+      uint32_t outside = 0xFFu << min(end - min(slot, end), uint32_t(kGroup));
+      if (g == 0 && slot == 0) outside |= (1u << row.skew) - 1;
       pad_group(g, outside);
     }
   }
 
+  TOPK_DEVICE bool warp_is_full() const { return reaches(kGroups * kSpan - 1); }
+
   TOPK_DEVICE uint32_t best_key() const {
+    if (!reaches(0)) return kPadKey<Bits>;
     uint32_t best = words_[0];
 #pragma unroll
     for (int w = 1; w < kWords; ++w)
@@ -72,17 +80,16 @@ class Tile {
     return kPaired ? min(best & 0xFFFF, best >> 16) : best;
   }
 
-  // Counts each key in bin (key - base) >> shift. Keys past the last bin all land in one spare
-  // bin, which is cheaper than a branch because the hardware merges a warp's equal addresses.
-  template <uint32_t kBins>
-  TOPK_DEVICE void count(uint32_t* bins, uint32_t base, int shift) const {
+  // Counts each key in bin (key - base) >> shift. Keys from `spare_bin` on all land in that one,
+  // which is cheaper than a branch because the hardware merges a warp's equal addresses.
+  TOPK_DEVICE void count(uint32_t* bins, uint32_t spare_bin, uint32_t base, int shift) const {
     const uint32_t first_bin = shared_address(bins);
     if constexpr (!kPaired) {
       for_live_words([&](uint32_t key) {
-        increment_shared(first_bin + 4 * min((key - base) >> shift, kBins));
+        increment_shared(first_bin + 4 * min((key - base) >> shift, spare_bin));
       });
     } else {
-      const uint32_t minus_base = pair_of(0 - base), spare = pair_of(kBins);
+      const uint32_t minus_base = pair_of(0 - base), spare = pair_of(spare_bin);
       const auto count_pair = [&](uint32_t pair) {
         increment_shared(__dp2a_lo(pair, 0x0004u, first_bin));
         increment_shared(__dp2a_lo(pair, 0x0400u, first_bin));
@@ -103,13 +110,9 @@ class Tile {
   TOPK_DEVICE Verdict compare(uint32_t threshold) const {
     Verdict held = {};
     if constexpr (kPaired) {
-      held = compare_pairs(threshold);
+      if (reaches(0)) held = compare_pairs(threshold);
     } else {
-#pragma unroll
-      for (int w = 0; w < kWords; ++w) {
-        if (words_[w] < threshold) held.better |= 1u << w;
-        if (words_[w] == threshold) held.tied |= 1u << w;
-      }
+      if (reaches(0)) held = compare_words(threshold);
     }
     return in_slot_order(held);
   }
@@ -123,9 +126,12 @@ class Tile {
   static constexpr uint32_t kSpan = kWarp * kGroup;
   static_assert(kGroups == 1 || kGroups == 2 || kGroups == 4, "a verdict is one byte a group");
 
-  static constexpr TOPK_DEVICE int32_t offset_of(int vector) {
+  static constexpr TOPK_DEVICE uint32_t offset_of(int vector) {
     return vector * kSlotsPerVector / kGroup * kSpan + vector * kSlotsPerVector % kGroup;
   }
+
+  // Whether the row goes on to this one of the warp's slots. A warp that it misses holds no keys.
+  TOPK_DEVICE bool reaches(uint32_t slot) const { return slot < warp_left_; }
 
   TOPK_DEVICE void set_vector(int v, uint4 vector) {
     words_[4 * v] = vector.x;
@@ -139,7 +145,7 @@ class Tile {
   }
 
   // For a row whose first or last vector may stick out of the tensor.
-  TOPK_DEVICE void load_near_edge(const Problem& p, int32_t left) {
+  TOPK_DEVICE void load_near_edge(const Problem& p, uint32_t left) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       const Bits* from = source_ + offset_of(v);
@@ -191,10 +197,20 @@ class Tile {
   TOPK_DEVICE void for_live_words(F visit) const {
 #pragma unroll
     for (int g = 0; g < kGroups; ++g) {
-      if (warp_slot_ + g * kSpan >= end_) break;
+      if (!reaches(g * kSpan)) break;
 #pragma unroll
       for (int w = 0; w < kWordsPerGroup; ++w) visit(words_[g * kWordsPerGroup + w]);
     }
+  }
+
+  TOPK_DEVICE Verdict compare_words(uint32_t threshold) const {
+    Verdict held = {};
+#pragma unroll
+    for (int w = 0; w < kWords; ++w) {
+      if (words_[w] < threshold) held.better |= 1u << w;
+      if (words_[w] == threshold) held.tied |= 1u << w;
+    }
+    return held;
   }
 
   // Clamps each key to a two-bit code (0 better, 1 tied, 2 worse), sixteen codes to a word.
@@ -242,7 +258,7 @@ class Tile {
   uint32_t warp_slot_;
   uint32_t lane_slot_;
   const Bits* source_;
-  uint32_t end_;
+  uint32_t warp_left_;  // slots from the warp's first to the row's end
 };
 
 }  // namespace vortex_topk

@@ -1,6 +1,8 @@
 // From a finished search to the winners, in position order.
 #pragma once
 
+#include <type_traits>
+
 #include "device/search.cuh"
 
 namespace vortex_topk {
@@ -12,11 +14,8 @@ struct Winners {
 };
 
 // The ties that the tile takes come off search.need. There is one barrier inside.
-template <class Bits, int kGroups>
-TOPK_DEVICE Winners rank_winners(const Tile<Bits, kGroups>& tile, Search& search,
-                                 Scratch& scratch) {
+TOPK_DEVICE Winners rank_winners(Verdict verdict, Search& search, Scratch& scratch) {
   static_assert(kMaxThreads * kMaxGroups * kGroup <= 0xFFFF, "two counts share a word");
-  const Verdict verdict = tile.compare(search.base);
   const uint32_t ties = __popc(verdict.tied);
   const uint32_t own = __popc(verdict.better) | ties << 16;
 
@@ -41,11 +40,11 @@ TOPK_DEVICE Winners rank_winners(const Tile<Bits, kGroups>& tile, Search& search
           (total & 0xFFFF) + ties_taken};
 }
 
-// Lists the winners' slots, counted from the tile's first, and ends with a barrier.
+// Lists the winners' slots, with the tile's first as `first_slot`, and ends with a barrier.
 template <int kGroups>
-TOPK_DEVICE void list_winners(Winners winners, uint16_t* slots) {
+TOPK_DEVICE void list_winners(Winners winners, uint16_t* slots, uint32_t first_slot = 0) {
   uint16_t* to = slots + winners.rank;
-  const uint32_t first = threadIdx.x * kGroups * kGroup;
+  const uint32_t first = first_slot + threadIdx.x * kGroups * kGroup;
   if constexpr (kGroups == 1) {
 #pragma unroll
     for (int i = 0; i < kGroup; ++i) {
@@ -64,30 +63,30 @@ TOPK_DEVICE void list_winners(Winners winners, uint16_t* slots) {
   __syncthreads();
 }
 
-// Before a separate sort, the output holds positions. topk's indices are those already.
-template <Task task, class Bits>
-TOPK_DEVICE void write_unsorted(const Row<Bits>& row, uint32_t rank, uint32_t position) {
-  if constexpr (task == Task::packed) {
-    row.out_pages[rank] = position;
-  } else {
-    write_winner<task>(row, rank, position);
-  }
-}
-
-// Writes the winners of one of a row's tiles, and moves the search on to the next tile.
-template <Task task, class Bits, int kGroups>
-TOPK_DEVICE void write_tile(const Row<Bits>& row, const Tile<Bits, kGroups>& tile,
-                            uint32_t first_slot, Search& search, Scratch& scratch,
-                            uint16_t* slots) {
-  const Winners winners = rank_winners(tile, search, scratch);
-  list_winners<kGroups>(winners, slots);
-  const uint32_t count = winners.total;
-  const uint32_t first_position = first_slot - row.skew;
+// Writes `count` winners from `first_rank` on. A thread fetches several before it stores the first,
+// so that their trips to memory overlap. With kAsPositions, pages are left for a later sort to
+// fetch.
+template <Task task, bool kAsPositions = false, class Bits, class F>
+TOPK_DEVICE void write_winners(const Row<Bits>& row, uint32_t first_rank, uint32_t count,
+                               F position_of) {
+  const auto write_batch = [&](auto batch, uint32_t first) {
+    uint32_t positions[batch.value], fetched[batch.value];
+#pragma unroll
+    for (uint32_t b = 0, i = first; b < batch.value; ++b, i += blockDim.x) {
+      if (i >= count) continue;
+      positions[b] = position_of(i);
+      fetched[b] = kAsPositions ? positions[b] : fetch_winner<task>(row, positions[b]);
+    }
+#pragma unroll
+    for (uint32_t b = 0, i = first; b < batch.value; ++b, i += blockDim.x) {
+      if (i < count) store_winner<task>(row, first_rank + i, positions[b], fetched[b]);
+    }
+  };
+  if (count <= blockDim.x) return write_batch(std::integral_constant<uint32_t, 1>(), threadIdx.x);
 #pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < count && search.ahead + i < row.k; i += blockDim.x) {
-    write_unsorted<task>(row, search.ahead + i, first_position + slots[i]);
+  for (uint32_t first = threadIdx.x; first < count; first += 4 * blockDim.x) {
+    write_batch(std::integral_constant<uint32_t, 4>(), first);
   }
-  search.ahead += count;
 }
 
 }  // namespace vortex_topk

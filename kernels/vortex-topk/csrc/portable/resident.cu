@@ -52,13 +52,17 @@ template <class Bits, int kGroups>
 TOPK_DEVICE Search search_tile(const Problem& p, const Row<Bits>& row,
                                const Tile<Bits, kGroups>& tile, Scratch& scratch) {
   if (!needs_search(row)) return settled_search(row, 0);
-  const uint32_t best_in_warp = warp_min(tile.best_key());
-  if (lane_index() == 0) scratch.warp_best[warp_index()] = best_in_warp;
-  __syncthreads();
-  const uint32_t best = warp_min(scratch.warp_best[min(lane_index(), warp_count() - 1)]);
-  return finish_search<Bits, kWindowBins>(
-      search_below_best<Bits>(best, row.k, p.format), scratch,
-      [&](Search pass) { tile.template count<kWindowBins>(scratch.bins, pass.base, pass.shift); });
+  const Spread spread =
+      spread_in_block<kGroups == kMaxGroups>(tile.best_key(), tile.warp_is_full(), scratch);
+  const Search first = search_below_best(spread.best, row, p.format);
+  // Lanes with fewer scores give too loose a bound to be worth finding.
+  const uint32_t full_lanes = (row.skew + row.count) / (kWarp * tile.kSlotsPerThread) * kWarp;
+  uint32_t spare_bin =
+      kGroups == kMaxGroups ? first_spare_bin(first, spread, full_lanes) : kWindowBins;
+  return finish_search<Bits, kWindowBins>(first, scratch, [&](Search pass) {
+    tile.count(scratch.bins, spare_bin, pass.base, pass.shift);
+    spare_bin = kWindowBins;
+  });
 }
 
 // A packed row can be longer, or keep more, than the host was led to expect.
@@ -81,15 +85,9 @@ TOPK_DEVICE void write_listed(const Problem& p, const Plan& plan, const Row<Bits
     using Entry = std::conditional_t<sizeof(Bits) == 2, uint32_t, uint64_t>;
     const Entry* sorted = sort_in_shared(
         p, row, row.k, reinterpret_cast<Entry*>(shared + plan.sort_offset), position_of);
-#pragma unroll 1
-    for (uint32_t rank = threadIdx.x; rank < row.k; rank += blockDim.x) {
-      write_winner<task>(row, rank, position_in(sorted[rank]));
-    }
+    write_winners<task>(row, 0, row.k, [&](uint32_t rank) { return position_in(sorted[rank]); });
   } else {
-#pragma unroll 1
-    for (uint32_t rank = threadIdx.x; rank < row.k; rank += blockDim.x) {
-      write_winner<task>(row, rank, position_of(rank));
-    }
+    write_winners<task>(row, 0, row.k, position_of);
   }
 }
 
@@ -126,6 +124,7 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   if constexpr (task == Task::packed) {
     tile.load(p, row);
   } else {
+    // Loading the whole row without waiting for its length saves a trip to memory.
     const bool early = kGroups < kMaxGroups || plan.loads_early;
     const bool has_length = task == Task::pages || p.lengths;
     const int32_t* length = p.lengths + blockIdx.x;
@@ -134,8 +133,7 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
     let_next_kernel_start();
     if (has_length && !early) set_length<task>(p, row, *length);
     tile.load(p, row);
-    const int32_t late_length = has_length && early ? *length : 0;
-    if (has_length && early) set_length<task>(p, row, late_length);
+    if (has_length && early) set_length<task>(p, row, *length);
   }
 
   tile.make_keys(p.format, row);
@@ -144,7 +142,7 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   if (holds_pages) pages.load(p, row);
 
   Search search = search_tile(p, row, tile, shared.scratch);
-  const Winners winners = rank_winners(tile, search, shared.scratch);
+  const Winners winners = rank_winners(tile.compare(search.base), search, shared.scratch);
   if (holds_pages) return pages.write(p, row, winners);
   list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
   write_listed<task>(p, plan, row, shared.winners);

@@ -27,25 +27,31 @@ TOPK_DEVICE Part part_of(const Row<Bits>& row, uint32_t part, uint32_t parts) {
   return {begin, begin + min(tiles * kTileSlots<Bits>, end - begin)};
 }
 
+TOPK_DEVICE void add_atomically(uint32_t* bins, uint4 counts) {
+  atomicAdd(bins, counts.x);
+  atomicAdd(bins + 1, counts.y);
+  atomicAdd(bins + 2, counts.z);
+  atomicAdd(bins + 3, counts.w);
+}
+
 // Adds up one pass over all of a row's parts, and narrows the search by it.
 template <class Bits>
 TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, uint32_t part,
                                uint32_t parts, int pass, Scratch& scratch) {
-  static_assert(kStreamThreads % kStreamBins == 0 && 2 * kStreamBins <= kWindowBins);
+  constexpr uint32_t kVectors = kStreamBins / 4;
+  static_assert(kStreamThreads % kVectors == 0 && 2 * kStreamBins <= kWindowBins);
   uint32_t* const totals = scratch.bins;
   uint32_t* const earlier = scratch.bins + kStreamBins;
-  const uint32_t bin = threadIdx.x % kStreamBins;
-  uint32_t total = 0, before = 0;
-#pragma unroll 8
-  for (uint32_t other = threadIdx.x / kStreamBins; other < parts;
-       other += kStreamThreads / kStreamBins) {
-    const uint32_t count = records[other].counts[pass][bin];
-    total += count;
-    before += other < part ? count : 0;
+  const uint32_t bin = threadIdx.x % kVectors * 4;
+  uint4 total = {}, before = {};
+#pragma unroll 4
+  for (uint32_t other = threadIdx.x / kVectors; other < parts; other += kStreamThreads / kVectors) {
+    add_to(total, *reinterpret_cast<const uint4*>(records[other].counts[pass] + bin));
+    if (other < part) before = total;
   }
   __syncthreads();
-  atomicAdd(totals + bin, total);
-  atomicAdd(earlier + bin, before);
+  add_atomically(totals + bin, total);
+  add_atomically(earlier + bin, before);
   __syncthreads();
   narrow<Bits, kStreamBins, true>(search, totals, earlier, &scratch.search);
   __syncthreads();
@@ -55,7 +61,7 @@ TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, u
 
 // Step s of a split row absorbs pass s - 1 and counts pass s. The last step writes the winners.
 template <Task task, class Bits>
-__global__ void __launch_bounds__(kStreamThreads, 3)
+__global__ void __launch_bounds__(kStreamThreads, kStreamBlocksResident)
     streaming_kernel(const __grid_constant__ Problem p, PartRecord<Bits>* workspace, uint32_t parts,
                      int step) {
   constexpr int kGroups = kStreamGroups<Bits>;

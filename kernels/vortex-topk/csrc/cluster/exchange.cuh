@@ -1,0 +1,105 @@
+// Every block of a cluster sends the same kind of message to every block, itself included.
+// Asynchronous stores that report to a barrier in the receiver need no memory fence, and the
+// fences of a cluster-wide barrier cost more than a whole pass of the search.
+#pragma once
+
+#include "device/intrinsics.cuh"
+
+namespace vortex_topk {
+
+TOPK_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+TOPK_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+TOPK_DEVICE uint32_t address_in_block(const void* local, uint32_t rank) {
+  uint32_t address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(local)), "r"(rank));
+  return address;
+}
+
+TOPK_DEVICE void init_barrier(uint64_t* barrier) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
+}
+
+TOPK_DEVICE void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+TOPK_DEVICE void expect_bytes(uint64_t* barrier, uint32_t bytes) {
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+      "r"(bytes)
+      : "memory");
+}
+
+TOPK_DEVICE bool phase_has_ended(uint64_t* barrier, uint32_t parity) {
+  uint32_t ended;
+  asm volatile(
+      "{ .reg .pred p;\n"
+      "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;\n"
+      "selp.u32 %0, 1, 0, p; }"
+      : "=r"(ended)
+      : "r"(shared_address(barrier)), "r"(parity)
+      : "memory");
+  return ended;
+}
+
+TOPK_DEVICE void store_in_block(uint32_t rank, uint4* to, uint4 v, uint64_t* barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(address_in_block(to, rank)),
+      "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w), "r"(address_in_block(barrier, rank))
+      : "memory");
+}
+
+// Rounds alternate between two inboxes. A block can be only one round ahead of another, because it
+// needs that block's message to finish a round, so nothing unread is overwritten.
+class Exchange {
+ public:
+  // `inboxes` has room for two rounds of `parts` messages of kClusterMessageBytes.
+  TOPK_DEVICE Exchange(uint64_t* barriers, uint4* inboxes, uint32_t part, uint32_t parts)
+      : barriers_(barriers), inboxes_(inboxes), part_(part), parts_(parts) {
+    if (threadIdx.x == 0) {
+      init_barrier(barriers);
+      init_barrier(barriers + 1);
+      publish_barriers();
+    }
+    cluster_arrive();
+  }
+
+  // Returns once every block can receive.
+  TOPK_DEVICE void open() { cluster_wait(); }
+
+  // Sends vector_of(0..kVectors), and returns all the blocks' messages in order. The block must
+  // pass a barrier of its own before each round.
+  template <uint32_t kVectors, class F>
+  TOPK_DEVICE const uint4* trade(F vector_of) {
+    static_assert(kVectors * sizeof(uint4) <= kClusterMessageBytes);
+    uint64_t* const barrier = barriers_ + round_ % 2;
+    uint4* const inbox = inboxes_ + round_ % 2 * parts_ * (kClusterMessageBytes / sizeof(uint4));
+    if (threadIdx.x == 0) expect_bytes(barrier, parts_ * kVectors * sizeof(uint4));
+#pragma unroll 1
+    for (uint32_t i = threadIdx.x; i < parts_ * kVectors; i += blockDim.x) {
+      const uint32_t v = i % kVectors;
+      store_in_block(i / kVectors, inbox + part_ * kVectors + v, vector_of(v), barrier);
+    }
+    while (!phase_has_ended(barrier, round_ / 2 % 2)) {
+    }
+    ++round_;
+    return inbox;
+  }
+
+  // No block leaves the cluster while another may still be sending.
+  TOPK_DEVICE void close() { cluster_arrive(); }
+  TOPK_DEVICE void wait_until_all_closed() { cluster_wait(); }
+
+ private:
+  uint64_t* barriers_;
+  uint4* inboxes_;
+  uint32_t part_;
+  uint32_t parts_;
+  uint32_t round_ = 0;
+};
+
+}  // namespace vortex_topk
