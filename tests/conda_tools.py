@@ -125,6 +125,13 @@ def copy_checkout(folder):
     return folder
 
 
+def freeze_table(checkout):
+    """For tests that name toolkits, and must outlive a bump of the real table."""
+    shutil.copy(ROOT / "tests/format1.yaml", checkout / "archs.yaml")
+    archtable_in(checkout, "generate")
+    return checkout
+
+
 def replace_in(path, old, new):
     text = path.read_text()
     assert old in text

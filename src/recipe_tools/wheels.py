@@ -37,8 +37,7 @@ def make_wheel(name: str, toolkit: Version, outputs: Sequence[Path], folder: Pat
         _run("auditwheel", "repair", *leave_torch, "-w", scratch / "out", *scratch.glob("*.whl"))
         (wheel,) = (scratch / "out").glob("*.whl")
         replace_all({folder / wheel.name: wheel.read_bytes()})
-    machine = wheel.name.rpartition("_")[2]
-    for older in folder.glob(f"{module}-*+{local}-*{machine}"):
+    for older in folder.glob(f"{module}-*+{local}-*{platform.machine()}.whl"):
         if older.name != wheel.name:
             older.unlink()
     return folder / wheel.name

@@ -3,7 +3,16 @@
 import shlex
 
 import pytest
-from conda_tools import CLIENTS, archtable_in, client, installed, replace_in, solve, write_rendered
+from conda_tools import (
+    CLIENTS,
+    archtable_in,
+    client,
+    freeze_table,
+    installed,
+    replace_in,
+    solve,
+    write_rendered,
+)
 from packaging_samples import write_package
 
 RECIPE = "vortex-topk"
@@ -47,9 +56,8 @@ class Maintainer:
 
 
 @pytest.fixture
-def maintainer(checkout, table_file, tmp_path):
-    (checkout / "archs.yaml").write_text(table_file.read_text())
-    archtable_in(checkout, "generate")
+def maintainer(checkout, tmp_path):
+    freeze_table(checkout)
     # A version of their own keeps these token packages apart from real ones in the package cache.
     recipe = checkout / "recipes" / RECIPE / "recipe.yaml"
     replace_in(recipe, '  version: "', '  version: "0.0.')

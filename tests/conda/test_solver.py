@@ -9,6 +9,8 @@ from conda_tools import (
     TABLE,
     archtable_in,
     client,
+    copy_checkout,
+    freeze_table,
     render,
     run,
     solve,
@@ -17,20 +19,21 @@ from conda_tools import (
 
 from recipe_tools.environments import CHANNEL, ensure, isolated
 
-RECIPES = list(TABLE.packages)
+RECIPES = ["vortex-topk", "vsa-kernel"]
 
 
 @pytest.fixture(scope="module")
 def channels(tmp_path_factory):
     """One recipe is built oldest toolkit first and the other newest first, then the reverse."""
+    root = freeze_table(copy_checkout(tmp_path_factory.mktemp("checkout")))
     made = []
     for flipped in (False, True):
         folder = tmp_path_factory.mktemp("channel")
         for position, recipe in enumerate(RECIPES):
             write_rendered(
-                ROOT, recipe, folder / "built", newest_first=bool(position % 2) != flipped
+                root, recipe, folder / "built", newest_first=bool(position % 2) != flipped
             )
-        archtable_in(ROOT, "publish", folder / "built", "--to", folder / "channel")
+        archtable_in(root, "publish", folder / "built", "--to", folder / "channel")
         made.append([(folder / "channel").as_uri(), CHANNEL])
     return made
 
@@ -104,7 +107,7 @@ print(json.dumps([
 """
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", TABLE.packages)
 def test_both_recipe_formats_render_alike(recipe):
     python = ensure("mambabuild") / "bin/python"
     output = run(python, "-c", RENDER_META, ROOT / "recipes" / recipe, env=isolated()).stdout
