@@ -129,6 +129,8 @@ def sweep(_: Peers) -> Iterator[Record]:
             yield {"over": "n", "rows": rows, "n": n, **timed}
     for n, k, by_score in product((16384, 131072), (1, 256, 2048, 4096, 16384), (False, True)):
         yield {"over": "k", **_time_topk(rotating_cases(Shape(64, n, k)), by_score, 8)}
+    for rows, n in ((128, 1024), (1024, 4096), (16, 131072)):
+        yield {"over": "k", **_time_topk(rotating_cases(Shape(rows, n, n)), True, 8)}
 
 
 def host(_: Peers) -> Iterator[Record]:

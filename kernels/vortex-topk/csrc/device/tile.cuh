@@ -49,7 +49,7 @@ class Tile {
     const uint32_t end = row.skew + row.count;
     warp_left_ = end - min(warp_slot_, end);
     compute_now(warp_left_);
-    if (!reaches(0)) return;
+    if (!holds_keys()) return;
     if constexpr (!kPaired) {
       convert([](uint32_t x) { return canonical_fp32(x); });
     } else if (format == Format::bf16) {
@@ -72,7 +72,7 @@ class Tile {
   TOPK_DEVICE bool warp_is_full() const { return reaches(kGroups * kSpan - 1); }
 
   TOPK_DEVICE uint32_t best_key() const {
-    if (!reaches(0)) return kPadKey<Bits>;
+    if (!holds_keys()) return kPadKey<Bits>;
     uint32_t best = words_[0];
 #pragma unroll
     for (int w = 1; w < kWords; ++w)
@@ -110,9 +110,9 @@ class Tile {
   TOPK_DEVICE Verdict compare(uint32_t threshold) const {
     Verdict held = {};
     if constexpr (kPaired) {
-      if (reaches(0)) held = compare_pairs(threshold);
+      if (holds_keys()) held = compare_pairs(threshold);
     } else {
-      if (reaches(0)) held = compare_words(threshold);
+      if (holds_keys()) held = compare_words(threshold);
     }
     return in_slot_order(held);
   }
@@ -130,8 +130,12 @@ class Tile {
     return vector * kSlotsPerVector / kGroup * kSpan + vector * kSlotsPerVector % kGroup;
   }
 
-  // Whether the row goes on to this one of the warp's slots. A warp that it misses holds no keys.
+  // Whether the row goes on to this one of the warp's slots.
   TOPK_DEVICE bool reaches(uint32_t slot) const { return slot < warp_left_; }
+
+  // A warp past the row's end skips its work. With one group it does not: the skip leaves its load
+  // unfinished, and the later wait for that load would also wait for the held pages.
+  TOPK_DEVICE bool holds_keys() const { return kGroups == 1 || reaches(0); }
 
   TOPK_DEVICE void set_vector(int v, uint4 vector) {
     words_[4 * v] = vector.x;

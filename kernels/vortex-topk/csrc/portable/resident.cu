@@ -100,7 +100,7 @@ struct ResidentShared {
 template <Task task, class Bits, int kGroups>
 __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64)
     resident_kernel(const __grid_constant__ Problem p, const __grid_constant__ Plan plan) {
-  constexpr bool kCanHoldPages = task == Task::pages && kGroups < kMaxGroups;
+  constexpr bool kCanHoldPages = task == Task::pages && kGroups == 1;
   extern __shared__ ResidentShared dynamic_shared[];
   ResidentShared& shared = keep_address(dynamic_shared[0]);
   clear_bins<kWindowBins>(shared.scratch.bins);
