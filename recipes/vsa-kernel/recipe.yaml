@@ -33,6 +33,9 @@ outputs:
       string: ${{ string }}
       script:
         content: cd kernels/${{ name }} && python -m kernel_build.conda ${{ cuda_compiler_version }} "${{ cuda_archs }}"
+        env:
+          CCACHE_DIR: ${{ env.get("CCACHE_DIR", default=".ccache") }}
+          MAX_JOBS: ${{ env.get("MAX_JOBS", default="") }}
     requirements:
       build:
         - ${{ compiler("cxx") }}
@@ -82,7 +85,11 @@ outputs:
         - python >=3.10
         - pytorch >=2.10
     tests:
-      - script: python -m ${{ module }} --cuda ${{ cuda_compiler_version }} --expect "${{ images }}"
+      - script:
+          content: python -m ${{ module }} --cuda ${{ cuda_compiler_version }} --expect "${{ images }}"
+          # rattler-build hides the builder's variables from scripts.
+          env:
+            REQUIRE_GPU: ${{ env.get("REQUIRE_GPU", default="0") }}
         requirements:
           run:
             - pytorch * ${{ "*" if wants_gpu in ["", "0", 0] else "cuda*" }}
