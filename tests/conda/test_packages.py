@@ -10,8 +10,8 @@ from conda_tools import ROOT, TABLE, archtable_in, client, installed, run
 from archtable.core.driver import driver_version
 from recipe_tools.environments import CHANNEL, isolated
 
-# The first toolkit meets the oldest PyTorch, and the others the newest.
-OLDEST_PYTORCH = "pytorch=2.10"
+# The first toolkit meets the PyTorch that it was built against, and the others a later one.
+OLDEST_PYTORCH, LATER_PYTORCH = "pytorch=2.10", "pytorch>=2.11"
 
 
 @pytest.fixture(
@@ -39,9 +39,9 @@ def prefix(toolkit, dist, tmp_path_factory):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=dist / "channel")
     prefix = tmp_path_factory.mktemp("installed") / "env"
     specs = [*TABLE.packages, "pytest", "hypothesis", "pyyaml", "numpy"]
-    specs += [OLDEST_PYTORCH] * (toolkit == TABLE.built[0])
     driver = str(max(driver_version(), toolkit)) if driver_version() else ""
-    specs += ["pytorch=*=cuda*"] * bool(driver)
+    on_cpu = OLDEST_PYTORCH if toolkit == TABLE.built[0] else LATER_PYTORCH
+    specs.append("pytorch=*=cuda*" if driver else on_cpu)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
