@@ -7,11 +7,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import IO
-
-import zstandard
+from typing import IO, TYPE_CHECKING
 
 from .core.errors import InputError
+
+if TYPE_CHECKING:
+    from zstandard import ZstdDecompressor
 
 CONDA_SUFFIXES = (".conda", ".tar.bz2")
 SUFFIXES = (*CONDA_SUFFIXES, ".whl")
@@ -19,7 +20,6 @@ SUFFIXES = (*CONDA_SUFFIXES, ".whl")
 _DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
-    zstandard.ZstdError,
     zlib.error,
     lzma.LZMAError,
     EOFError,
@@ -34,10 +34,12 @@ Members = Iterator[tuple[PurePosixPath, IO[bytes]]]
 @contextmanager
 def members(archive: Path) -> Iterator[Members]:
     """Each regular file's name and content. Read one before asking for the next."""
+    import zstandard  # not at the top: doctor reads no archive, and runs with PyYAML alone
+
     with archive.open("rb") as file:
         try:
-            yield _members(archive.name, file)
-        except (*_DAMAGE, OSError) as error:
+            yield _members(archive.name, file, zstandard.ZstdDecompressor())
+        except (*_DAMAGE, zstandard.ZstdError, OSError) as error:
             # bz2 reports damage as an OSError with no number, and zipfile as a bad seek.
             if isinstance(error, OSError) and error.errno not in (None, 22):
                 raise
@@ -46,7 +48,7 @@ def members(archive: Path) -> Iterator[Members]:
             ) from None
 
 
-def _members(name: str, file: IO[bytes]) -> Members:
+def _members(name: str, file: IO[bytes], zstd: "ZstdDecompressor") -> Members:
     if name.endswith(".tar.bz2"):
         # Not as a stream: only this mode notices a file that is cut between two members.
         with tarfile.open(fileobj=file, mode="r:bz2") as tar:
@@ -63,7 +65,7 @@ def _members(name: str, file: IO[bytes]) -> Members:
             raise zipfile.BadZipFile("it has no pkg-*.tar.zst")
         for part in parts:
             with outer.open(part) as packed:
-                stream = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+                stream = zstd.stream_reader(packed, read_across_frames=True)
                 with tarfile.open(fileobj=stream, mode="r|") as tar:
                     yield from _tar_members(tar)
 

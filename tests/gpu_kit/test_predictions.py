@@ -33,8 +33,9 @@ def predicted(library, tmp_path):
         (tmp_path / file.name).write_bytes(file.read_bytes())
     command = [sys.executable, "-m", "archtable", "doctor", "--prefix", tmp_path, "--json"]
     env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
-    report = json.loads(subprocess.run(command, env=env, capture_output=True).stdout)
-    return report["packages"][0]["verdicts"][0]["status"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)["packages"][0]["verdicts"][0]["status"]
 
 
 @pytest.mark.gpu

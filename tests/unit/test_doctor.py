@@ -1,6 +1,10 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import yaml
 from binaries import library
 from packaging_samples import library_files
 
@@ -149,3 +153,13 @@ def test_with_no_gpu_it_lists_what_is_there(archtable, prefix):
 
 def test_a_folder_that_is_no_environment_is_refused(archtable, tmp_path):
     assert archtable("doctor", "--prefix", tmp_path).code == 2
+
+
+def test_doctor_needs_only_pyyaml(prefix, tmp_path):
+    prefix.conda("kernels", {"lib/libkernels.so": library(GENERAL)})
+    (tmp_path / "yaml").symlink_to(Path(yaml.__file__).parent)
+    env = {"PYTHONPATH": f"{tmp_path}:{Path(__file__).parents[2] / 'src'}"}
+    command = [sys.executable, "-S", "-m", "archtable", "doctor", "--prefix", prefix.path]
+    done = subprocess.run([*command, "--gpu", "H100"], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "runs natively" in done.stdout
