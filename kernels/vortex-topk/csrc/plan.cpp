@@ -71,9 +71,11 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
     if (plan.sorts_apart && p.task == Task::packed) return std::nullopt;
     plan.sort_offset = uint32_t(bytes);
     if (!plan.sorts_apart) bytes += sort_bytes;
-    // Warps that the row does not reach can still share a long sort.
-    if (!plan.sorts_apart && p.k != kFromSpans && p.rows <= gpu.multiprocessors) {
-      plan.threads = greater(plan.threads, int(lesser<int64_t>(winners, kMaxThreads)));
+    // Warps that the row does not reach can still share a long sort. With many rows, only as many
+    // as make up for the blocks that the sort's buffers keep off the multiprocessor.
+    if (!plan.sorts_apart && p.k != kFromSpans) {
+      const int64_t wanted = p.rows <= gpu.multiprocessors ? winners : threads_for(winners, 1);
+      plan.threads = greater(plan.threads, int(lesser<int64_t>(wanted, kMaxThreads)));
     }
   }
 
