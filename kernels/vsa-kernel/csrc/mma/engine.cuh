@@ -74,8 +74,8 @@ class Engine {
 
   static constexpr int kSharedBytesLimit = 99 * 1024;  // sm_86, sm_89 and sm_120
   static constexpr Footprint kForward = {2, kDim == 64 ? 4 : 3, 4, false};
-  static constexpr Footprint kQueryGradient = {2, kDim == 64 ? 3 : 2, 2, false};
-  static constexpr Footprint kKeyGradient = {2, kDim == 64 ? 3 : 2, 1, false};
+  static constexpr Footprint kQueryGradient = {2, kDim == 64 ? 3 : 2, kDim == 64 ? 2 : 4, false};
+  static constexpr Footprint kKeyGradient = {2, kDim == 64 ? 3 : 2, 2, false};
 
   // In registers, because reading shared memory is what limits these kernels.
   struct KeptTile {
