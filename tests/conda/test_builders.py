@@ -105,7 +105,7 @@ def test_an_interrupted_build_leaves_the_channel_as_it_was(example):
     log.write_text("")
     command = [example / "scripts/build", "--recipe", EXAMPLE, "--cuda", "12.9", "--force"]
     with subprocess.Popen([*command, "--tool", "rattler-build"]) as process:
-        while "Running build script" not in log.read_text() and process.poll() is None:
+        while "ninja: Entering" not in log.read_text() and process.poll() is None:
             time.sleep(0.1)
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 130
