@@ -21,7 +21,7 @@ SPECS = {
     "build": _BASE,
     "test": [
         *_BASE,
-        *("pytest", "hypothesis", "ruff", "mypy", "types-pyyaml", "types-setuptools"),
+        *("pytest", "hypothesis", "ruff=0.16", "mypy", "types-pyyaml", "types-setuptools"),
         *(
             "pytorch=*=cpu_generic*",
             "numpy",
