@@ -42,6 +42,9 @@ def client(name, verb, prefix, *arguments, channels=(CHANNEL,), driver="", check
     command += ["--override-channels", *(word for c in channels for word in ("-c", c))]
     env = {**isolated(), "CONDA_OVERRIDE_CUDA": driver}
     env |= {f"{tool}_ADD_PIP_AS_PYTHON_DEPENDENCY": "false" for tool in ("CONDA", "MAMBA")}
+    # conda trusts this bundle. A micromamba inside an environment would trust only that one's.
+    if bundle := env.get("REQUESTS_CA_BUNDLE"):
+        env.setdefault("MAMBA_SSL_VERIFY", bundle)
     return run(*command, *arguments, env=env, check=check)
 
 
