@@ -3,6 +3,7 @@
 // fences of a cluster-wide barrier cost more than a whole pass of the search.
 #pragma once
 
+#include "common/barriers.cuh"
 #include "device/intrinsics.cuh"
 
 namespace vortex_topk {
@@ -16,33 +17,6 @@ TOPK_DEVICE uint32_t address_in_block(const void* local, uint32_t rank) {
       : "=r"(address)
       : "r"(shared_address(local)), "r"(rank));
   return address;
-}
-
-TOPK_DEVICE void init_barrier(uint64_t* barrier) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
-}
-
-TOPK_DEVICE void publish_barriers() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
-TOPK_DEVICE void expect_bytes(uint64_t* barrier, uint32_t bytes) {
-  asm volatile(
-      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
-      "r"(bytes)
-      : "memory");
-}
-
-TOPK_DEVICE bool phase_has_ended(uint64_t* barrier, uint32_t parity) {
-  uint32_t ended;
-  asm volatile(
-      "{ .reg .pred p;\n"
-      "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;\n"
-      "selp.u32 %0, 1, 0, p; }"
-      : "=r"(ended)
-      : "r"(shared_address(barrier)), "r"(parity)
-      : "memory");
-  return ended;
 }
 
 TOPK_DEVICE void store_in_block(uint32_t rank, uint4* to, uint4 v, uint64_t* barrier) {
@@ -61,9 +35,9 @@ class Exchange {
   TOPK_DEVICE Exchange(uint64_t* barriers, uint4* inboxes, uint32_t part, uint32_t parts)
       : barriers_(barriers), inboxes_(inboxes), part_(part), parts_(parts) {
     if (threadIdx.x == 0) {
-      init_barrier(barriers);
-      init_barrier(barriers + 1);
-      publish_barriers();
+      kernels::init_barrier(shared_address(barriers), 1);
+      kernels::init_barrier(shared_address(barriers + 1), 1);
+      kernels::publish_barriers_to_cluster();
     }
     cluster_arrive();
   }
@@ -78,13 +52,15 @@ class Exchange {
     static_assert(kVectors * sizeof(uint4) <= kClusterMessageBytes);
     uint64_t* const barrier = barriers_ + round_ % 2;
     uint4* const inbox = inboxes_ + round_ % 2 * parts_ * (kClusterMessageBytes / sizeof(uint4));
-    if (threadIdx.x == 0) expect_bytes(barrier, parts_ * kVectors * sizeof(uint4));
+    if (threadIdx.x == 0) {
+      kernels::arrive_expecting(shared_address(barrier), parts_ * kVectors * sizeof(uint4));
+    }
 #pragma unroll 1
     for (uint32_t i = threadIdx.x; i < parts_ * kVectors; i += blockDim.x) {
       const uint32_t v = i % kVectors;
       store_in_block(i / kVectors, inbox + part_ * kVectors + v, vector_of(v), barrier);
     }
-    while (!phase_has_ended(barrier, round_ / 2 % 2)) {
+    while (!kernels::try_wait_barrier(shared_address(barrier), round_ / 2 % 2)) {
     }
     ++round_;
     return inbox;

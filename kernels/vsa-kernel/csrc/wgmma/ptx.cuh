@@ -1,11 +1,17 @@
-// Inline PTX for sm_90a: barriers, bulk tensor copies and warpgroup matrix products.
+// Inline PTX for sm_90a: bulk tensor copies and warpgroup matrix products.
 #pragma once
 
 #include <cuda.h>
 
 #include "attention/basics.cuh"
+#include "common/barriers.cuh"
 
 namespace vsa::wgmma {
+
+using kernels::arrive_expecting;
+using kernels::init_barrier;
+using kernels::publish_barriers_to_cluster;
+using kernels::try_wait_barrier;
 
 // True in one lane of the warp.
 VSA_DEVICE bool elect_one() {
@@ -15,34 +21,10 @@ VSA_DEVICE bool elect_one() {
   return elected;
 }
 
-VSA_DEVICE void init_barrier(uint32_t barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
-}
-
-VSA_DEVICE void publish_barriers_to_cluster() {
-  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-}
-
 // Waits for all threads of the cluster. It does not publish ordinary stores.
 VSA_DEVICE void sync_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
   asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
-}
-
-VSA_DEVICE void arrive_expecting(uint32_t barrier, int bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
-               : "memory");
-}
-
-VSA_DEVICE bool try_wait_barrier(uint32_t barrier, uint32_t phase) {
-  uint32_t complete;
-  asm volatile(
-      "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-      " selp.b32 %0, 1, 0, p; }"
-      : "=r"(complete)
-      : "r"(barrier), "r"(phase)
-      : "memory");
-  return complete;
 }
 
 // Orders this thread's ordinary shared-memory accesses with bulk copies and wgmma.
