@@ -17,6 +17,9 @@ CHECK_THEN_USE_CUDA = """
 import runpy, sys, torch, warnings
 warnings.simplefilter("always")
 name = sys.argv.pop()
+if name == "vortex_topk":  # its first call tries the kernel before it asks which backend to use
+    import vortex_topk
+    assert vortex_topk.topk(torch.arange(5.0, device="cuda"), 2)[1].tolist() == [4, 3]
 try:
     runpy.run_module(name, run_name="__main__")
 except SystemExit as stop:

@@ -165,6 +165,16 @@ def test_the_gradient_of_values_reaches_only_the_winners(backend_device):
     assert scores.grad.tolist() == [[0, 1, 0, 2], [3, 0, 0, 0]]
 
 
+def test_a_tensor_subclass_keeps_its_type(device):
+    class Marked(torch.Tensor):
+        pass
+
+    scores, pages, lengths = make_inputs(40, device)
+    results = all_three(scores.as_subclass(Marked), pages, lengths, 40)
+    assert [type(result) for result in results[:3]] == [Marked] * 3
+    assert_all_three(results, scores, pages, lengths)
+
+
 def test_the_backend_variable_is_read_on_every_call(device, monkeypatch):
     scores = make_scores(2, 50, torch.float32).to(device)
     monkeypatch.delenv("VORTEX_TOPK_BACKEND", raising=False)

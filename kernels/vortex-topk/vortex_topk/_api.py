@@ -2,9 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from . import _ops
+from ._ops import direct_topk, is_direct
 
 _OPAQUE = torch.ops.vortex_topk
 _TEN_ARGUMENT_SIZES = (
@@ -26,6 +27,12 @@ def topk(
     and NaN ranks above +inf. `lengths` (int32, one a row) limits each row, and slots past a row's
     length hold -inf and -1. `sorted=False` gives the same winners in position order.
     """
+    # With two results to make, only this short cut keeps the host time under torch.topk's.
+    if not is_dynamo_compiling() and is_direct(scores) and not scores.requires_grad:
+        try:
+            return direct_topk(scores, k, lengths, sorted)  # type: ignore[no-any-return]
+        except RuntimeError:
+            pass  # the long way explains the refusal, or falls back
     run = _OPAQUE.topk if is_compiling() else _ops.topk
     values, indices = run(scores, k, lengths, sorted)
     if scores.requires_grad and torch.is_grad_enabled():

@@ -1,7 +1,7 @@
 """Routes each call to the compiled op or to the PyTorch implementation."""
 
-import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,19 +14,23 @@ _Library: Any = torch.library.Library  # it has no annotations
 _COMPILED = _Library("vortex_topk_compiled", "FRAGMENT")
 _OPAQUE = _Library("vortex_topk", "DEF")
 
-
-# os.environ takes as long to miss a name as the rest of a call's Python. Its dictionary does not.
-_ENVIRONMENT = getattr(os.environ, "_data", os.environb)
-_FORCING_VARIABLE = os.fsencode(DISPATCH.variable)
-_compiled_by_default: set[torch.device] = set()
+# Whether to try the compiled op before asking for the device's backend. On a device that it has no
+# image for, it refuses before it writes anything.
+is_direct = DISPATCH.expects_compiled_code
 
 
 def _runs_compiled(scores: object) -> bool:
-    if not isinstance(scores, Tensor) or DISPATCH.backend(scores.device) == "torch":
-        return False
-    if _FORCING_VARIABLE not in _ENVIRONMENT:
-        _compiled_by_default.add(scores.device)
-    return True
+    return isinstance(scores, Tensor) and DISPATCH.backend(scores.device) != "torch"
+
+
+def _compiled(name: str) -> Any:
+    return getattr(torch.ops.vortex_topk_compiled, name).default
+
+
+def _direct(name: str) -> Callable[..., Any]:
+    """The op without its Python frame and its search for __torch_function__."""
+    op, call = _compiled(name), getattr(torch._C, "_dispatch_call_boxed", None)
+    return partial(call, op._handle) if call and hasattr(op, "_handle") else op
 
 
 def _define(
@@ -37,22 +41,21 @@ def _define(
     empty_result: Callable[..., Any],
 ) -> Callable[..., Any]:
     """A function that picks a backend. It is also registered as an op, which Dynamo can trace."""
-    overload = getattr(torch.ops.vortex_topk_compiled, name).default
-    compiled = getattr(overload, "_op", overload)  # saves a Python frame
+    compiled, direct = _compiled(name), _direct(name)
 
     def run(*arguments: Any) -> Any:
-        scores = arguments[0]
-        is_known = getattr(scores, "device", None) in _compiled_by_default
-        if not (is_known and _FORCING_VARIABLE not in _ENVIRONMENT) and not _runs_compiled(scores):
-            check(*arguments)
-            return in_torch(*arguments)
-        try:
-            return compiled(*arguments)
-        except RuntimeError as error:
-            refusal = error
+        scores, refusal = arguments[0], None
+        call = direct if is_direct(scores) else compiled if _runs_compiled(scores) else None
+        if call:
+            try:
+                return call(*arguments)
+            except RuntimeError as error:
+                refusal = error
         # The compiled op has the same rules, so a good call never pays for checks in Python.
         check(*arguments)
-        raise refusal
+        if refusal and _runs_compiled(scores):
+            raise refusal
+        return in_torch(*arguments)
 
     def fake(*arguments: Any) -> Any:
         check(*arguments)
@@ -80,6 +83,7 @@ _PAGE_ARGUMENTS = (
     "Tensor scores, Tensor page_table, Tensor lengths, SymInt k, SymInt bos, SymInt eos"
 )
 
+direct_topk = _direct("topk")
 topk = _define(
     "topk",
     "(Tensor scores, SymInt k, Tensor? lengths, bool sorted) -> (Tensor, Tensor)",
