@@ -55,6 +55,14 @@ def test_max_num_pages_is_only_a_hint(backend_device, hint, k):
     check_topk_output(scores, k, int32([6000, 90] * 5 + [4999]), bos=1, eos=1, hint=hint)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("hint", [3000, 40000, 10**6])
+@pytest.mark.parametrize("k", [50, 2500, [9000, 3, 20000, 0, 1500]])
+def test_long_rows_may_outgrow_their_hint_too(device, dtype, hint, k):
+    scores = make_scores(5, 90000, dtype).to(device)
+    check_topk_output(scores, k, int32([90000, 39000, 39999, 7, 2800]), bos=1, eos=1, hint=hint)
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize(
     ("offsets", "out_offsets", "ks"),

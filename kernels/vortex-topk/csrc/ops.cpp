@@ -6,15 +6,15 @@
 
 #include <atomic>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 #include <tuple>
-#include <utility>
 
 #include "common/cuda_host.h"
 #include "cpu.h"
-#include "plan.h"
+#include "schedule.h"
 
 namespace vortex_topk {
 namespace {
@@ -37,6 +37,16 @@ int32_t dtype_of(const Tensor& tensor) {
   return dtype;
 }
 
+struct DeleteTensor {
+  void operator()(AtenTensorHandle handle) const { aoti_torch_delete_tensor_object(handle); }
+};
+using NewTensor = std::unique_ptr<AtenTensorOpaque, DeleteTensor>;
+
+// A result goes back as its bare handle, which saves two trips to the heap over a Tensor.
+StableIValue hand_over(NewTensor& tensor) {
+  return reinterpret_cast<StableIValue>(tensor.release());
+}
+
 struct Place {
   int32_t type;
   int32_t index;
@@ -53,7 +63,7 @@ struct Place {
   }
 
   // Contiguous, with `last` after the sizes in `leading`.
-  Tensor empty(Shape leading, int64_t last, int32_t dtype) const {
+  NewTensor empty(Shape leading, int64_t last, int32_t dtype) const {
     const size_t dims = leading.size() + 1;
     require(dims <= kMostDims, "scores must have at most 64 dimensions");
     int64_t sizes[kMostDims], strides[kMostDims], stride = 1;
@@ -66,7 +76,7 @@ struct Place {
     const bool allocated = aoti_torch_empty_strided(dims, sizes, strides, dtype, type, index,
                                                     &handle) == AOTI_TORCH_SUCCESS;
     require(allocated, "out of memory for the result: use fewer rows or a smaller k");
-    return Tensor(handle);
+    return NewTensor(handle);
   }
 };
 
@@ -83,9 +93,11 @@ const T* input(const Tensor& tensor) {
   return static_cast<const T*>(tensor.const_data_ptr());
 }
 
-template <class T>
-T* output(const Tensor& tensor) {
-  return static_cast<T*>(tensor.mutable_data_ptr());
+template <class T, class Owner>
+T* output(const Owner& tensor) {
+  void* data;
+  TORCH_ERROR_CODE_CHECK(torch_get_mutable_data_ptr(tensor.get(), &data));
+  return static_cast<T*>(data);
 }
 
 void make_contiguous(Tensor& tensor) {
@@ -144,20 +156,17 @@ Problem problem_over_rows(Task task, Tensor& scores, Tensor* lengths, const Plac
   return p;
 }
 
-// The answers never change, so threads that race here store the same ones.
-Gpu describe_gpu(int device) {
-  enum : uint8_t { kKnown = 1, kClusters = 2, kOverlap = 4 };
-  static std::atomic<uint8_t> cache[256];  // PyTorch's device index is one byte
-  uint8_t facts = cache[uint8_t(device)];
-  if (!facts) {
-    facts = kKnown | (can_overlap_launches() ? kOverlap : 0);
+// Throws, and asks again next time, if the build has no image for the device.
+const Gpu& describe_gpu(int device) {
+  static std::atomic<const Gpu*> known[256];  // PyTorch's device index is one byte
+  if (const Gpu* gpu = known[uint8_t(device)]) return *gpu;
+  const kernels::DeviceLimits& limits = kernels::device_limits(device);
+  Gpu gpu = {limits.multiprocessors, limits.shared_memory_per_block, can_overlap_launches()};
 #ifdef HAS_GROUP_CLUSTER
-    if (can_launch_clusters()) facts |= kClusters;
+  gpu.clusters_at_once = count_clusters();
 #endif
-    cache[uint8_t(device)] = facts;
-  }
-  return {kernels::device_limits(device).multiprocessors, bool(facts & kClusters),
-          bool(facts & kOverlap)};
+  // The answers never change, so threads that race here store the same ones.
+  return *(known[uint8_t(device)] = new Gpu(gpu));
 }
 
 void run(const Problem& p, const Place& place) {
@@ -174,30 +183,30 @@ void run(const Problem& p, const Place& place) {
   kernels::check_cuda(cudaGetDevice(&current), "cudaGetDevice");
   std::optional<kernels::DeviceGuard> guard;
   if (current != place.index) guard.emplace(place.index);
-  const Plan plan = make_plan(p, describe_gpu(place.index));
-  std::optional<Tensor> workspace;
-  if (plan.workspace_bytes) {
-    workspace = place.empty({}, plan.workspace_bytes, aoti_torch_dtype_uint8());
+  const Schedule schedule = make_schedule(p, describe_gpu(place.index));
+  NewTensor workspace;
+  if (schedule.workspace_bytes) {
+    workspace = place.empty({}, schedule.workspace_bytes, aoti_torch_dtype_uint8());
   }
-  run_plan(p, plan, workspace ? workspace->mutable_data_ptr() : nullptr,
-           kernels::current_stream(place.index));
+  run_schedule(schedule, workspace ? output<void>(workspace) : nullptr,
+               kernels::current_stream(place.index));
 }
 
-std::tuple<Tensor, Tensor> topk(Tensor scores, int64_t k, std::optional<Tensor> lengths,
-                                bool sorted) {
+std::tuple<StableIValue, StableIValue> topk(Tensor scores, int64_t k, std::optional<Tensor> lengths,
+                                            bool sorted) {
   const Place place(scores);
   Problem p = problem_over_rows(Task::values, scores, lengths ? &*lengths : nullptr, place);
   require(k >= 0 && k <= p.n, "k must be between 0 and the row length");
   const Shape leading = scores.sizes().slice(0, scores.dim() - 1);
-  Tensor values = place.empty(leading, k, dtype_of(scores));
-  Tensor indices = place.empty(leading, k, aoti_torch_dtype_int64());
+  NewTensor values = place.empty(leading, k, dtype_of(scores));
+  NewTensor indices = place.empty(leading, k, aoti_torch_dtype_int64());
   p.k = int32_t(k);
   p.sorted = sorted && k > 1;
-  p.out_values = values.mutable_data_ptr();
+  p.out_values = output<void>(values);
   p.out_indices = output<int64_t>(indices);
   p.out_stride = k;
   run(p, place);
-  return {std::move(values), std::move(indices)};
+  return {hand_over(values), hand_over(indices)};
 }
 
 Problem page_problem(Tensor& scores, Tensor& page_table, Tensor& lengths, int64_t k, int64_t bos,
@@ -217,14 +226,14 @@ Problem page_problem(Tensor& scores, Tensor& page_table, Tensor& lengths, int64_
   return p;
 }
 
-Tensor select_pages(Tensor scores, Tensor page_table, Tensor lengths, int64_t k, int64_t bos,
-                    int64_t eos) {
+StableIValue select_pages(Tensor scores, Tensor page_table, Tensor lengths, int64_t k, int64_t bos,
+                          int64_t eos) {
   const Place place(scores);
   Problem p = page_problem(scores, page_table, lengths, k, bos, eos, place);
-  Tensor out = place.empty({p.rows}, p.out_stride, aoti_torch_dtype_int32());
+  NewTensor out = place.empty({p.rows}, p.out_stride, aoti_torch_dtype_int32());
   p.out_pages = output<int32_t>(out);
   run(p, place);
-  return out;
+  return hand_over(out);
 }
 
 void select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int64_t k, int64_t bos,
@@ -288,9 +297,8 @@ STABLE_TORCH_LIBRARY(vortex_topk_compiled, library) {
       "select_pages(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int eos) "
       "-> Tensor");
   library.def(
-      "select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, int "
-      "eos, "
-      "Tensor(a!) out) -> ()");
+      "select_pages_into(Tensor scores, Tensor page_table, Tensor lengths, int k, int bos, "
+      "int eos, Tensor(a!) out) -> ()");
   library.def(
       "topk_output(Tensor x, Tensor offsets, Tensor out_offsets, Tensor pages, Tensor(a!) out, "
       "int rows, int? k, int bos, int eos, int hint) -> ()");

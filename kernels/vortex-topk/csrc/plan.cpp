@@ -1,4 +1,4 @@
-// Picks a strategy and a block shape from the problem's size.
+// Picks a strategy and a block shape from the problem's size. The numbers were tuned on an H100.
 #include "plan.h"
 
 #include <algorithm>
@@ -8,8 +8,7 @@
 namespace vortex_topk {
 namespace {
 
-// With the static part, this stays within the 48 KB that every GPU grants without being asked.
-constexpr int64_t kSharedBudget = 41 * 1024;
+constexpr int64_t kMostResidentSlots = kMaxThreads * kMaxGroups * kGroup;
 
 bool rows_are_aligned(const void* start, int64_t stride_bytes, int rows) {
   return reinterpret_cast<uintptr_t>(start) % 16 == 0 && (rows == 1 || stride_bytes % 16 == 0);
@@ -21,20 +20,24 @@ bool scores_are_aligned(const Problem& p) {
 }
 
 bool pages_line_up(const Problem& p) {
-  return scores_are_aligned(p) && p.n % 4 == 0 && p.bos < p.n &&
+  return p.pages && scores_are_aligned(p) && p.n % 4 == 0 && p.bos < p.n &&
          rows_are_aligned(p.pages, p.page_stride * sizeof(int32_t), p.rows);
 }
 
-// A row may start anywhere in a 16-byte vector, which costs up to a vector of slots.
-int64_t slots_needed(const Problem& p) {
-  const int skew = scores_are_aligned(p) ? 0 : 16 / score_bytes(p.format) - 1;
-  return greater<int64_t>(int64_t(p.longest) + skew, 1);
+int64_t rows_a_multiprocessor(const Problem& p, const Gpu& gpu) {
+  return ceil_div<int64_t>(p.rows, gpu.multiprocessors);
 }
 
 // The nine-argument topk_output keeps each k on the device. The output's size bounds their mean.
 int64_t winners_expected(const Problem& p) {
-  const int64_t k = p.k == kFromSpans ? lesser<int64_t>(2 * p.out_stride / p.rows, kSortRun) : p.k;
+  const int64_t k = p.k == kFromSpans ? lesser<int64_t>(2 * p.out_stride / p.rows, 2048) : p.k;
   return lesser<int64_t>(k, p.longest);
+}
+
+// Up to this many winners, merging them in the selection's own launch beats a radix sort after it.
+int64_t most_merged(const Problem& p, const Gpu& gpu) {
+  const int64_t alone = score_bytes(p.format) == 2 ? 1280 : 2048;
+  return alone / lesser<int64_t>(rows_a_multiprocessor(p, gpu), 4);
 }
 
 int threads_for(int64_t slots, int groups) {
@@ -44,7 +47,8 @@ int threads_for(int64_t slots, int groups) {
 // Few scores a thread finish a lone row soonest. A busy multiprocessor does better with many,
 // which spread each warp's fixed costs.
 int groups_for(const Problem& p, const Gpu& gpu, int64_t slots) {
-  const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
+  if (p.chunk_shift) return kMaxGroups;
+  const int64_t load = slots * rows_a_multiprocessor(p, gpu);
   const int wanted = load <= 3072                                           ? 1
                      : load <= 16384 + 4 * kGroup && slots <= 8192 + kGroup ? 2
                                                                             : 4;
@@ -54,7 +58,7 @@ int groups_for(const Problem& p, const Gpu& gpu, int64_t slots) {
 
 std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
   const int64_t slots = slots_needed(p);
-  if (slots > kMaxThreads * kMaxGroups * kGroup) return std::nullopt;
+  if (slots > kMostResidentSlots) return std::nullopt;
   Plan plan = {};
   plan.strategy = Strategy::resident;
   plan.groups = groups_for(p, gpu, slots);
@@ -63,24 +67,22 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
 
   const int64_t winners = round_up<int64_t>(greater<int64_t>(winners_expected(p), 1), kWarp);
   int64_t bytes = winners * sizeof(uint16_t);
-  if (bytes > kSharedBudget) return std::nullopt;
   plan.winner_capacity = uint32_t(winners);
-  if (p.sorted) {
-    const int64_t sort_bytes = 2 * winners * 2 * score_bytes(p.format);
-    plan.sorts_apart = bytes + sort_bytes > kSharedBudget;
-    if (plan.sorts_apart && p.task == Task::packed) return std::nullopt;
+  plan.sorts_apart = p.sorted && p.k > most_merged(p, gpu);
+  if (p.sorted && !plan.sorts_apart) {
     plan.sort_offset = uint32_t(bytes);
-    if (!plan.sorts_apart) bytes += sort_bytes;
+    bytes += 2 * winners * sort_entry_bytes(score_bytes(p.format), p.chunk_shift);
     // Warps that the row does not reach can still share a long sort. With many rows, only as many
     // as make up for the blocks that the sort's buffers keep off the multiprocessor.
-    if (!plan.sorts_apart && p.k != kFromSpans) {
+    if (p.k != kFromSpans) {
       const int64_t wanted = p.rows <= gpu.multiprocessors ? winners : threads_for(winners, 1);
       plan.threads = greater(plan.threads, int(lesser<int64_t>(wanted, kMaxThreads)));
     }
   }
+  if (bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
 
   // Reading more than is needed saves trips to memory, and is free only while bandwidth is idle.
-  const int64_t load = slots * ceil_div<int64_t>(p.rows, gpu.multiprocessors);
+  const int64_t load = slots * rows_a_multiprocessor(p, gpu);
   plan.loads_early = load <= 16384 + kGroup;
   plan.holds_pages = p.task == Task::pages && load <= 3072 && pages_line_up(p);
   // An oversized packed row is streamed, one group a thread.
@@ -90,68 +92,110 @@ std::optional<Plan> plan_resident(const Problem& p, const Gpu& gpu) {
   return plan;
 }
 
+// The most blocks that each row can have with a multiprocessor to each block, or 1.
+int64_t widest_cluster(const Problem& p, const Gpu& gpu) {
+  int blocks = kMaxClusterBlocks;
+  while (blocks > 1 && gpu.clusters_at_once[blocks] < p.rows) --blocks;
+  return blocks;
+}
+
+// A cluster takes over before a row outgrows one block: where there are multiprocessors to spare,
+// or where so large a block would leave no room for a second, which could load while it searches.
+bool prefers_cluster(const Problem& p, const Gpu& gpu) {
+  if (slots_needed(p) <= kMostResidentSlots * 3 / 4) return false;
+  if (p.rows > gpu.multiprocessors) return score_bytes(p.format) == 2;
+  return !p.sorted && widest_cluster(p, gpu) > 1;
+}
+
 std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
+  constexpr int64_t kShortestPart = 8192;
   // A thread can give 32 registers to keys.
   const int most_groups = 32 * 4 / (kGroup * score_bytes(p.format));
   const int64_t slots = slots_needed(p), most_slots = kMaxThreads * most_groups * kGroup;
-  // A packed row's length is only a hint, and a cluster has no way out of a wrong one.
-  if (!gpu.clusters || p.task == Task::packed || slots > kMaxClusterBlocks * most_slots) {
+  if (!gpu.clusters_at_once[kMaxClusterBlocks] || slots > kMaxClusterBlocks * most_slots) {
     return std::nullopt;
   }
+  // A hint far above the packed rows' mean length would leave most blocks idle.
+  if (p.task == Task::packed && p.n / p.rows < p.longest / 4) return std::nullopt;
   Plan plan = {};
   plan.strategy = Strategy::cluster;
   // Give each block a multiprocessor if all rows fit at once. If they do not, half-size blocks let
   // one load while another searches.
-  int64_t parts = gpu.multiprocessors / p.rows;
-  if (parts * most_slots < slots) parts = ceil_div(slots, most_slots / 2);
-  plan.parts = int(lesser<int64_t>(greater<int64_t>(parts, 2), kMaxClusterBlocks));
+  int64_t parts = lesser(widest_cluster(p, gpu), ceil_div(slots, kShortestPart));
+  const bool crowded = parts == 1 || parts * most_slots < slots;
+  if (crowded) parts = ceil_div(slots, most_slots / 2);
+  if (parts > kMaxClusterBlocks) parts = ceil_div(slots, most_slots);
+  // A row just too long for the resident strategy loses more by being split than it gains.
+  const bool is_barely_over = p.rows <= gpu.multiprocessors && slots <= most_slots * 5 / 8;
+  plan.parts = crowded && is_barely_over ? 1 : int(greater<int64_t>(parts, 2));
   const int64_t part_slots = ceil_div<int64_t>(slots, plan.parts);
-  plan.groups = part_slots > kMaxThreads / 2 * kMaxGroups * kGroup ? most_groups : kMaxGroups;
+  plan.groups = crowded || part_slots > kMostResidentSlots / 2 ? most_groups : kMaxGroups;
   plan.threads = threads_for(part_slots, plan.groups);
   plan.sorts_apart = p.sorted;
-  const int64_t bytes =
-      lesser<int64_t>(p.k, plan.threads * plan.groups * kGroup) * sizeof(uint16_t);
-  if (bytes > kSharedBudget) return std::nullopt;
+  int64_t winners = lesser<int64_t>(winners_expected(p), plan.threads * plan.groups * kGroup);
+  // An oversized packed row is streamed, one group a thread.
+  if (p.task == Task::packed) winners = greater<int64_t>(winners, plan.threads * kGroup);
+  const int64_t bytes = winners * sizeof(uint16_t);
+  if (bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
+  plan.winner_capacity = uint32_t(winners);
   plan.shared_bytes = uint32_t(greater<int64_t>(bytes, 2 * plan.parts * kClusterMessageBytes));
   return plan;
 }
 
 Plan plan_streaming(const Problem& p, const Gpu& gpu) {
   // A part this long keeps the workspace near a sixteenth of the scores.
-  constexpr int64_t kShortestPart = 16384;
+  constexpr int64_t kShortestStream = 16384;
   const int64_t to_fill_gpu = kStreamBlocksResident * gpu.multiprocessors / p.rows;
   const int64_t longest = p.task == Task::packed ? lesser(p.longest, p.n / p.rows) : p.longest;
   Plan plan = {};
   plan.strategy = Strategy::streaming;
   // Every part reads every part's counts, which must stay well short of its share of the row.
   const int64_t worth_adding_up = int64_t(std::sqrt(double(longest) / kStreamBins));
-  plan.parts =
-      int(std::max<int64_t>(std::min({to_fill_gpu, worth_adding_up, longest / kShortestPart}), 1));
+  plan.parts = int(
+      greater<int64_t>(std::min({to_fill_gpu, worth_adding_up, longest / kShortestStream}), 1));
   plan.sorts_apart = p.sorted;
-  if (plan.parts > 1) {
-    plan.workspace_bytes =
-        size_t(p.rows) * plan.parts * part_workspace_bytes(score_bytes(p.format));
-  }
+  if (plan.parts > 1) plan.workspace_bytes = size_t(p.rows) * plan.parts * kPartWorkspaceBytes;
+  // A guess has a fixed cost, which only a long read repays.
+  constexpr int64_t kBytesWorthAGuess = 24 << 20;
+  plan.guesses = p.rows * longest * score_bytes(p.format) >= kBytesWorthAGuess &&
+                 p.k >= longest / kGuessRarity;
   return plan;
+}
+
+// The one-block sort merges when it has a thread for each winner, and otherwise sorts by digits.
+void plan_sort(const Problem& p, const Gpu& gpu, Plan& plan) {
+  constexpr int kMostInOneBlock = kMaxThreads * kSortItems;
+  plan.sort_threads = kMaxThreads;
+  if (p.k > kMostInOneBlock) {
+    if (p.task == Task::packed) return;
+    // Half-size tiles overlap better, and full ones write longer runs. Every part reads every
+    // part's counts, so there are few.
+    const int64_t tile = p.k <= 8 * kMostInOneBlock ? kMostInOneBlock / 2 : kMostInOneBlock;
+    const int64_t tiles = ceil_div<int64_t>(p.k, tile);
+    plan.sort_parts = int(lesser<int64_t>(tiles, 128));
+    plan.sort_threads = int(round_up<int64_t>(ceil_div<int64_t>(p.k, tiles * kSortItems), kWarp));
+  } else if (p.k != kFromSpans) {
+    const int threads = p.k <= most_merged(p, gpu) / 2 ? p.k : ceil_div(p.k, kSortItems);
+    plan.sort_threads = round_up(greater(threads, 1), kWarp);
+  }
 }
 
 }  // namespace
 
-Plan make_plan(const Problem& p, const Gpu& gpu) {
-  std::optional<Plan> plan = plan_resident(p, gpu);
-  if (!plan) plan = plan_cluster(p, gpu);
-  if (!plan) plan = plan_streaming(p, gpu);
-  plan->overlaps_launches = gpu.overlaps_launches;
-  return *plan;
+int64_t slots_needed(const Problem& p) {
+  const int skew = scores_are_aligned(p) ? 0 : 16 / score_bytes(p.format) - 1;
+  return greater<int64_t>(int64_t(p.longest) + skew, 1);
 }
 
-void run_plan(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
-  if (plan.strategy == Strategy::resident) launch_resident(p, plan, stream);
-#ifdef HAS_GROUP_CLUSTER
-  if (plan.strategy == Strategy::cluster) launch_cluster(p, plan, stream);
-#endif
-  if (plan.strategy == Strategy::streaming) launch_streaming(p, plan, workspace, stream);
-  if (plan.sorts_apart) launch_sort(p, plan, stream);
+Plan make_plan(const Problem& p, const Gpu& gpu) {
+  std::optional<Plan> plan = prefers_cluster(p, gpu) ? plan_cluster(p, gpu) : std::nullopt;
+  if (!plan) plan = plan_resident(p, gpu);
+  if (!plan) plan = plan_cluster(p, gpu);
+  if (!plan) plan = plan_streaming(p, gpu);
+  if (plan->sorts_apart) plan_sort(p, gpu, *plan);
+  plan->overlaps_launches = gpu.overlaps_launches;
+  plan->shared_limit = gpu.shared_bytes;
+  return *plan;
 }
 
 }  // namespace vortex_topk

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 
 #include "problem.h"
@@ -15,19 +16,24 @@ constexpr int kMaxGroups = 4;
 constexpr int kMaxThreads = 1024;
 constexpr int kMaxClusterBlocks = 8;
 constexpr int kClusterMessageBytes = 2048;
+constexpr int kFixedSharedBytes = 7 * 1024;  // at most, in a kernel; winners may have the rest
 constexpr int kStreamThreads = 512;
 constexpr int kStreamBlocksResident = 2;  // on one multiprocessor
 constexpr int kStreamBins = 256;
-constexpr int kSortRun = 2048;  // winners that one block of the separate sort orders
+constexpr int kGuessRarity = 128;  // a sample can place the k-th if one score in this many wins
+constexpr int kSortItems = 8;  // winners that one thread of a radix sort holds
+constexpr int kDigits = 256;
 
 // A streaming thread keeps 64 bytes in flight.
 constexpr int stream_groups(int score_bytes) { return 8 / score_bytes; }
-constexpr int stream_passes(int score_bytes) { return score_bytes; }
 
-// What one part of a split row leaves in the workspace: its search, and a histogram for each pass.
-constexpr size_t part_workspace_bytes(int score_bytes) {
-  return 16 + stream_passes(score_bytes) * kStreamBins * sizeof(uint32_t);
+// A key and a position. Only in a whole row that one block holds is the position below 2^16.
+constexpr int sort_entry_bytes(int score_bytes, bool sieved) {
+  return sieved ? 8 : 2 * score_bytes;
 }
+
+// What one part of a split row leaves in the workspace: its search, and two passes' counts.
+constexpr size_t kPartWorkspaceBytes = 16 + 2 * kStreamBins * sizeof(uint32_t);
 
 enum class Strategy {
   resident,   // one block holds a row in registers
@@ -35,10 +41,14 @@ enum class Strategy {
   streaming,  // one or more blocks read a row once for each pass
 };
 
+// By their number of blocks, how many clusters fit with a multiprocessor to each block.
+using ClusterCounts = std::array<int, kMaxClusterBlocks + 1>;
+
 struct Gpu {
   int multiprocessors;
-  bool clusters;
+  int shared_bytes;  // the most that a block can ask for
   bool overlaps_launches;
+  ClusterCounts clusters_at_once;
 };
 
 struct Plan {
@@ -49,26 +59,38 @@ struct Plan {
   bool overlaps_launches;
   bool loads_early;  // read whole rows without waiting for their lengths
   bool holds_pages;  // fetch every page id during the search, not just the winners' after it
+  bool guesses;      // aim a streamed row's first pass by a sample
+
   bool sorts_apart;  // sort with further launches
+  int sort_threads;
+  int sort_parts;  // blocks a row for the long sort, or 0 if one block sorts a row
 
   // Shared memory for the winners holds their slots, then the sort's buffers.
   uint32_t winner_capacity;
   uint32_t sort_offset;
   uint32_t shared_bytes;
+  int shared_limit;
 
   size_t workspace_bytes;
 };
 
 Plan make_plan(const Problem& p, const Gpu& gpu);
-void run_plan(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream);
+
+// The slots that hold a row, which may start anywhere in a 16-byte vector.
+int64_t slots_needed(const Problem& p);
 
 // Both ask about the current device.
 bool can_overlap_launches();
-bool can_launch_clusters();
+ClusterCounts count_clusters();
 
 void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream);
 void launch_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_long_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
+
+// Writes the inputs of `middle`, the selection among each row's middle chunks.
+void launch_chunk_bests(const Problem& p, const Problem& middle, const Plan& plan,
+                        cudaStream_t stream);
 
 }  // namespace vortex_topk

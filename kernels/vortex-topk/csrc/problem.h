@@ -17,6 +17,7 @@ enum class Task { values, pages, packed };
 enum class Format { bf16, fp16, fp32 };
 
 constexpr int32_t kFromSpans = -1;  // as Problem::k: each row's k follows from out_offsets
+constexpr int32_t kEndChunks = 2;   // the sieve always keeps a row's first and last chunk
 
 struct Problem {
   Task task;
@@ -34,10 +35,12 @@ struct Problem {
   const void* scores_end;
   int64_t score_stride;
   const int32_t* lengths;  // null for full rows
-  const int32_t* pages;
+  const int32_t* pages;  // null to name each page by its position
   int64_t page_stride;
   const int32_t* offsets;
   const int32_t* out_offsets;
+  const int32_t* chunks;  // null, or the sieve's choice: see device/chunks.cuh
+  int32_t chunk_shift;    // a chunk has 1 << chunk_shift slots
 
   void* out_values;
   int64_t* out_indices;
@@ -97,6 +100,13 @@ TOPK_INLINE Bits key_of(Bits score, Bits infinity) {
   return magnitude > infinity ? Bits(0) : key;
 }
 
+// A score that has this key.
+template <class Bits>
+TOPK_INLINE Bits score_of(Bits key) {
+  constexpr Bits kMagnitude = Bits(~Bits(0)) >> 1;
+  return key > kMagnitude ? key : Bits(kMagnitude - key);
+}
+
 template <class Bits>
 TOPK_INLINE Bits infinity_of(Format format) {
   return Bits(sizeof(Bits) == 4 ? 0x7F800000 : format == Format::bf16 ? 0x7F80 : 0x7C00);
@@ -110,8 +120,9 @@ struct Row {
   Bits* out_values;
   int64_t* out_indices;
   int32_t* out_pages;
-  uint32_t skew;    // scores from the last 16-byte boundary to the first candidate
-  uint32_t length;  // with the reserved pages
+  const int32_t* chunks;  // if not null, the row is these chunks of the real one, end to end
+  uint32_t skew;          // scores from the last 16-byte boundary to the first candidate
+  uint32_t length;        // with the reserved pages
   uint32_t count;
   uint32_t k;  // at most count
 };
@@ -182,6 +193,7 @@ TOPK_INLINE Row<Bits> locate_row(const Problem& p, uint32_t index) {
 // A winner's score for topk, and otherwise its page.
 template <Task task, class Bits>
 TOPK_INLINE uint32_t fetch_winner(const Row<Bits>& row, uint32_t position) {
+  if (task == Task::pages && !row.pages) return position;
   return task == Task::values ? row.scores[position] : uint32_t(row.pages[position]);
 }
 

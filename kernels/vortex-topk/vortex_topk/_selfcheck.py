@@ -6,8 +6,8 @@ from torch import Tensor
 from ._api import select_pages, topk, topk_output
 from ._runtime.selfcheck import WrongResult
 
-# Between them these reach every strategy, and both ways of sorting.
-_SIZES = ((1000, 30), (7001, 128), (20000, 5000), (70001, 300), (530000, 64))
+# Between them these reach every strategy, and every way of sorting.
+_SIZES = ((1000, 30), (7001, 128), (20000, 5000), (70001, 9000), (530000, 64))
 _ROWS, _BOS, _EOS = 2, 1, 2
 
 

@@ -3,7 +3,7 @@
 #include "cluster/exchange.cuh"
 #include "common/probe.cuh"
 #include "device/launch.cuh"
-#include "device/winners.cuh"
+#include "device/stream.cuh"
 
 namespace vortex_topk {
 
@@ -90,8 +90,9 @@ TOPK_DEVICE Search search_cluster(const Problem& p, const Row<Bits>& row,
 
 template <Task task, class Bits, int kTiles>
 __global__ void __maxnreg__(sizeof(Bits) * kTiles == 2 ? 40 : 64)
-    cluster_kernel(const __grid_constant__ Problem p, uint32_t parts) {
+    cluster_kernel(const __grid_constant__ Problem p, uint32_t parts, uint32_t winner_capacity) {
   extern __shared__ ClusterShared cluster_shared[];
+  static_assert(sizeof(ClusterShared) <= kFixedSharedBytes);
   ClusterShared& shared = keep_address(cluster_shared[0]);
   HeldPart<Bits, kTiles> part;
   part.index = __clusterRelativeBlockRank();
@@ -103,7 +104,16 @@ __global__ void __maxnreg__(sizeof(Bits) * kTiles == 2 ? 40 : 64)
   wait_for_previous_kernel();
   let_next_kernel_start();
 
-  const Row<Bits> row = locate_row<task, Bits>(p, __clusterIdx().x);
+  const Row<Bits> real_row = locate_row<task, Bits>(p, __clusterIdx().x);
+  const Row<Bits> row = task == Task::packed ? real_row : sieved_row(p, real_row, __clusterIdx().x);
+  uint16_t* const slots = reinterpret_cast<uint16_t*>(shared.inboxes);
+  if constexpr (task == Task::packed) {
+    const uint32_t part_slots = kTiles * part.tile_slots();
+    if (row.skew + row.count > parts * part_slots || min(row.k, part_slots) > winner_capacity) {
+      if (part.index == 0) select_oversized_row(p, row, shared.scratch, slots);
+      return;
+    }
+  }
 #pragma unroll
   for (int t = 0; t < kTiles; ++t) {
     part.tiles[t] = {row, part.first_slot + t * part.tile_slots()};
@@ -115,7 +125,6 @@ __global__ void __maxnreg__(sizeof(Bits) * kTiles == 2 ? 40 : 64)
                                     : settled_search(row, part.first_slot);
   exchange.close();
 
-  uint16_t* const slots = reinterpret_cast<uint16_t*>(shared.inboxes);
   uint32_t count = 0;
 #pragma unroll
   for (int t = 0; t < kTiles; ++t) {
@@ -124,43 +133,45 @@ __global__ void __maxnreg__(sizeof(Bits) * kTiles == 2 ? 40 : 64)
     list_winners<kMaxGroups>(winners, slots + count, t * part.tile_slots());
     count += winners.total;
   }
-  write_winners<task>(row, search.ahead, count,
-                      [&](uint32_t i) { return part.first_slot - row.skew + slots[i]; });
-  write_margin<task>(p, row, part.index * blockDim.x + threadIdx.x, parts * blockDim.x);
+  write_winners<task, task == Task::packed>(row, search.ahead, count, [&](uint32_t i) {
+    return real_slot(p, row, part.first_slot + slots[i]) - row.skew;
+  });
+  write_margin<task>(p, real_row, part.index * blockDim.x + threadIdx.x, parts * blockDim.x);
   exchange.wait_until_all_closed();
 }
 
-template <Task task>
-void launch_cluster_for(const Problem& p, const Plan& plan, cudaStream_t stream) {
-  const auto kernel = p.format == Format::fp32   ? cluster_kernel<task, uint32_t, 1>
-                      : plan.groups > kMaxGroups ? cluster_kernel<task, uint16_t, 2>
-                                                 : cluster_kernel<task, uint16_t, 1>;
+void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream) {
   const size_t shared_bytes = sizeof(ClusterShared) + plan.shared_bytes;
   const Grid grid = {int64_t(p.rows) * plan.parts, plan.threads, shared_bytes, plan.parts};
-  launch(kernel, grid, plan, stream, p, uint32_t(plan.parts));
+  with_task(p.task, [&](auto tag) {
+    constexpr Task task = decltype(tag)::value;
+    const auto kernel = p.format == Format::fp32   ? cluster_kernel<task, uint32_t, 1>
+                        : plan.groups > kMaxGroups ? cluster_kernel<task, uint16_t, 2>
+                                                   : cluster_kernel<task, uint16_t, 1>;
+    launch(kernel, grid, plan, stream, p, uint32_t(plan.parts), plan.winner_capacity);
+  });
 }
 
-void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream) {
-  p.task == Task::values ? launch_cluster_for<Task::values>(p, plan, stream)
-                         : launch_cluster_for<Task::pages>(p, plan, stream);
-}
-
-// Asks for the largest cluster that a plan uses, which a small slice of a GPU may not have room
-// for.
-bool can_launch_clusters() {
-  cudaLaunchAttribute cluster = {};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {kMaxClusterBlocks, 1, 1};
-  cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(kMaxClusterBlocks);
-  config.blockDim = dim3(kMaxThreads);
-  config.attrs = &cluster;
-  config.numAttrs = 1;
-  int clusters = 0;
-  const cudaError_t status =
-      cudaOccupancyMaxActiveClusters(&clusters, cluster_kernel<Task::values, uint32_t, 1>, &config);
-  if (status != cudaSuccess) cudaGetLastError();
-  return status == cudaSuccess && clusters > 0;
+// A cluster cannot span the GPU's processing clusters, so some multiprocessors are left over. A
+// small slice of a GPU may have room for none.
+ClusterCounts count_clusters() {
+  ClusterCounts counts = {};
+  for (unsigned blocks = 1; blocks <= kMaxClusterBlocks; ++blocks) {
+    cudaLaunchAttribute cluster = {};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {blocks, 1, 1};
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3(blocks);
+    config.blockDim = dim3(kMaxThreads);
+    config.attrs = &cluster;
+    config.numAttrs = 1;
+    const auto kernel = cluster_kernel<Task::values, uint32_t, 1>;
+    if (cudaOccupancyMaxActiveClusters(&counts[blocks], kernel, &config) != cudaSuccess) {
+      cudaGetLastError();
+      return {};
+    }
+  }
+  return counts;
 }
 
 }  // namespace vortex_topk

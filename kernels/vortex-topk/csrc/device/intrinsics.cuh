@@ -61,6 +61,19 @@ TOPK_DEVICE uint32_t warp_inclusive_sum(uint32_t x) {
   return x;
 }
 
+// The lanes in which `flag` is zero if it is zero here, and otherwise those in which it is not.
+TOPK_DEVICE uint32_t lanes_that_agree(uint32_t flag) {
+  uint32_t lanes;
+  asm volatile(
+      "{ .reg .pred p;\n"
+      "setp.ne.u32 p, %1, 0;\n"
+      "vote.sync.ballot.b32 %0, p, 0xffffffff;\n"
+      "@!p not.b32 %0, %0; }"
+      : "=r"(lanes)
+      : "r"(flag));
+  return lanes;
+}
+
 TOPK_DEVICE uint32_t highest_bit(uint32_t x) {
   asm("bfind.u32 %0, %0;" : "+r"(x));
   return x;

@@ -12,12 +12,18 @@ struct Grid {
   int64_t blocks;
   int threads;
   size_t shared_bytes;
-  int cluster_blocks = 1;
+  int cluster_blocks = 0;
 };
 
 template <class... Params, class... Args>
 void launch(void (*kernel)(Params...), Grid grid, const Plan& plan, cudaStream_t stream,
             const Args&... args) {
+  // Always asking for the limit means that threads which race here ask for the same.
+  if (grid.shared_bytes > 48 * 1024) {
+    kernels::check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             plan.shared_limit),
+                        "asking for shared memory");
+  }
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config = {};
   config.gridDim = dim3(unsigned(grid.blocks));
@@ -30,7 +36,7 @@ void launch(void (*kernel)(Params...), Grid grid, const Plan& plan, cudaStream_t
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
   }
-  if (grid.cluster_blocks > 1) {
+  if (grid.cluster_blocks) {
     cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
     cluster.id = cudaLaunchAttributeClusterDimension;
     cluster.val.clusterDim = {unsigned(grid.cluster_blocks), 1, 1};

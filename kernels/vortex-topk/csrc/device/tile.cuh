@@ -2,7 +2,7 @@
 // a tile counts in slots: a candidate's slot is its position plus the row's skew.
 #pragma once
 
-#include "device/intrinsics.cuh"
+#include "device/chunks.cuh"
 
 namespace vortex_topk {
 
@@ -32,15 +32,24 @@ class Tile {
 
   TOPK_DEVICE void load(const Problem& p, const Row<Bits>& row) {
     const uint32_t end = row.count ? row.skew + row.count : 0, left = end - min(lane_slot_, end);
-    if (p.whole_vectors || (row.scores - row.skew >= p.scores &&
-                            row.scores + row.count + kSlotsPerVector <= p.scores_end)) {
+    if (row.chunks) {
+      uint32_t slots[kGroups];
+#pragma unroll
+      for (int g = 0; g < kGroups; ++g) {
+        slots[g] = g * kSpan < left ? real_slot(p, row, slot_of(g)) : 0;
+      }
+      load_near_edge(p, left, [&](int v) {
+        return row.scores - row.skew + slots[offset_of(v) / kSpan] + offset_of(v) % kSpan;
+      });
+    } else if (p.whole_vectors || (row.scores - row.skew >= p.scores &&
+                                   row.scores + row.count + kSlotsPerVector <= p.scores_end)) {
 #pragma unroll
       for (int v = 0; v < kVectors; ++v) {
         const uint4* from = reinterpret_cast<const uint4*>(source_ + offset_of(v));
         set_vector(v, offset_of(v) < left ? *from : uint4{});
       }
     } else {
-      load_near_edge(p, left);
+      load_near_edge(p, left, [&](int v) { return source_ + offset_of(v); });
     }
   }
 
@@ -62,7 +71,7 @@ class Tile {
     for (int g = 0; g < kGroups; ++g) {
       if (kGroups > 1 && reaches((g + 1) * kSpan - 1) && (g > 0 || warp_slot_ >= row.skew))
         continue;
-      const uint32_t slot = lane_slot_ + g * kSpan;
+      const uint32_t slot = slot_of(g);
       uint32_t outside = 0xFFu << min(end - min(slot, end), uint32_t(kGroup));
       if (g == 0 && slot == 0) outside |= (1u << row.skew) - 1;
       pad_group(g, outside);
@@ -71,13 +80,22 @@ class Tile {
 
   TOPK_DEVICE bool warp_is_full() const { return reaches(kGroups * kSpan - 1); }
 
+  // The first slot of the thread's g-th group.
+  TOPK_DEVICE uint32_t slot_of(int g) const { return lane_slot_ + g * kSpan; }
+
   TOPK_DEVICE uint32_t best_key() const {
-    if (!holds_keys()) return kPadKey<Bits>;
-    uint32_t best = words_[0];
+    return holds_keys() ? best_in(0, kWords) : kPadKey<Bits>;
+  }
+
+  // For a group that the row reaches.
+  TOPK_DEVICE uint32_t best_key_of(int g) const {
+    return best_in(g * kWordsPerGroup, (g + 1) * kWordsPerGroup);
+  }
+
+  TOPK_DEVICE void raise_keys_to(uint32_t floor) {
 #pragma unroll
-    for (int w = 1; w < kWords; ++w)
-      best = kPaired ? __vminu2(best, words_[w]) : min(best, words_[w]);
-    return kPaired ? min(best & 0xFFFF, best >> 16) : best;
+    for (uint32_t& word : words_)
+      word = kPaired ? __vmaxu2(word, pair_of(floor)) : max(word, floor);
   }
 
   // Counts each key in bin (key - base) >> shift. Keys from `spare_bin` on all land in that one,
@@ -137,6 +155,14 @@ class Tile {
   // unfinished, and the later wait for that load would also wait for the held pages.
   TOPK_DEVICE bool holds_keys() const { return kGroups == 1 || reaches(0); }
 
+  TOPK_DEVICE uint32_t best_in(int first, int end) const {
+    uint32_t best = words_[first];
+#pragma unroll
+    for (int w = first + 1; w < end; ++w)
+      best = kPaired ? __vminu2(best, words_[w]) : min(best, words_[w]);
+    return kPaired ? min(best & 0xFFFF, best >> 16) : best;
+  }
+
   TOPK_DEVICE void set_vector(int v, uint4 vector) {
     words_[4 * v] = vector.x;
     words_[4 * v + 1] = vector.y;
@@ -149,16 +175,17 @@ class Tile {
   }
 
   // For a row whose first or last vector may stick out of the tensor.
-  TOPK_DEVICE void load_near_edge(const Problem& p, uint32_t left) {
+  template <class F>
+  TOPK_DEVICE void load_near_edge(const Problem& p, uint32_t left, F address_of) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
-      const Bits* from = source_ + offset_of(v);
+      const Bits* from = address_of(v);
       const bool whole = offset_of(v) < left && is_inside(p, from);
       set_vector(v, whole ? *reinterpret_cast<const uint4*>(from) : uint4{});
     }
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
-      const Bits* from = source_ + offset_of(v);
+      const Bits* from = address_of(v);
       if (offset_of(v) < left && !is_inside(p, from)) set_vector(v, load_edge(p, from));
     }
   }

@@ -3,7 +3,7 @@
 
 #include "common/probe.cuh"
 #include "device/launch.cuh"
-#include "device/sort.cuh"
+#include "device/merge.cuh"
 #include "device/stream.cuh"
 
 namespace vortex_topk {
@@ -65,29 +65,19 @@ TOPK_DEVICE Search search_tile(const Problem& p, const Row<Bits>& row,
   });
 }
 
-// A packed row can be longer, or keep more, than the host was led to expect.
-template <class Bits>
-TOPK_DEVICE void select_oversized_row(const Problem& p, const Plan& plan, const Row<Bits>& row,
-                                      Scratch& scratch, char* shared) {
-  const Part whole = {0, row.skew + row.count};
-  const Search search = search_whole_row<1>(p, row, whole, scratch);
-  write_part<Task::packed, 1>(p, row, whole, search, scratch, reinterpret_cast<uint16_t*>(shared));
-  __syncthreads();
-  order_packed_row(p, row, reinterpret_cast<uint64_t*>(shared), plan.shared_bytes);
-}
-
-template <Task task, class Bits>
+template <Task task, bool kSieved, class Bits>
 TOPK_DEVICE void write_listed(const Problem& p, const Plan& plan, const Row<Bits>& row,
                               char* shared) {
   const uint16_t* slots = reinterpret_cast<uint16_t*>(shared);
-  const auto position_of = [&](uint32_t rank) { return slots[rank] - row.skew; };
-  if (task == Task::packed || (task == Task::values && p.sorted && !plan.sorts_apart)) {
-    using Entry = std::conditional_t<sizeof(Bits) == 2, uint32_t, uint64_t>;
+  const auto position_of = [&](uint32_t rank) { return real_slot(p, row, slots[rank]) - row.skew; };
+  if (task != Task::pages && p.sorted && !plan.sorts_apart) {
+    using Entry =
+        std::conditional_t<sort_entry_bytes(sizeof(Bits), kSieved) == 4, uint32_t, uint64_t>;
     const Entry* sorted = sort_in_shared(
         p, row, row.k, reinterpret_cast<Entry*>(shared + plan.sort_offset), position_of);
     write_winners<task>(row, 0, row.k, [&](uint32_t rank) { return position_in(sorted[rank]); });
   } else {
-    write_winners<task>(row, 0, row.k, position_of);
+    write_winners<task, task == Task::packed>(row, 0, row.k, position_of);
   }
 }
 
@@ -97,7 +87,7 @@ struct ResidentShared {
 };
 
 // Forty registers let three blocks of 512 threads share a multiprocessor.
-template <Task task, class Bits, int kGroups>
+template <Task task, class Bits, int kGroups, bool kSieved = false>
 __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64)
     resident_kernel(const __grid_constant__ Problem p, const __grid_constant__ Plan plan) {
   constexpr bool kCanHoldPages = task == Task::pages && kGroups == 1;
@@ -113,7 +103,11 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
     row = locate_packed_row<Bits>(p, blockIdx.x);
     if (row.k == 0) return;
     if (row.skew + row.count > blockDim.x * kGroups * kGroup || row.k > plan.winner_capacity) {
-      return select_oversized_row(p, plan, row, shared.scratch, shared.winners);
+      select_oversized_row(p, row, shared.scratch, reinterpret_cast<uint16_t*>(shared.winners));
+      if (plan.sorts_apart) return;
+      __syncthreads();
+      return order_stored_winners<task>(p, row, reinterpret_cast<uint64_t*>(shared.winners),
+                                        plan.shared_bytes);
     }
   } else {
     row = locate_full_row<task, Bits>(p, blockIdx.x);
@@ -122,6 +116,11 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   }
   Tile<Bits, kGroups> tile(row, 0);
   if constexpr (task == Task::packed) {
+    tile.load(p, row);
+  } else if constexpr (kSieved) {
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    row = sieved_row(p, locate_row<task, Bits>(p, blockIdx.x), blockIdx.x);
     tile.load(p, row);
   } else {
     // Loading the whole row without waiting for its length saves a trip to memory.
@@ -145,7 +144,8 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
   const Winners winners = rank_winners(tile.compare(search.base), search, shared.scratch);
   if (holds_pages) return pages.write(p, row, winners);
   list_winners<kGroups>(winners, reinterpret_cast<uint16_t*>(shared.winners));
-  write_listed<task>(p, plan, row, shared.winners);
+  write_listed<task, kSieved>(p, plan, row, shared.winners);
+  if constexpr (kSieved) row = locate_row<task, Bits>(p, blockIdx.x);
   // The last threads are the least likely to have had a winner to write.
   write_margin<task>(p, row, blockDim.x - 1 - threadIdx.x, blockDim.x);
 }
@@ -155,7 +155,8 @@ void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream) {
     with_bits(p.format, [&](auto bits) {
       constexpr Task task = decltype(tag)::value;
       using Bits = decltype(bits);
-      const auto kernel = plan.groups == 1   ? resident_kernel<task, Bits, 1>
+      const auto kernel = p.chunks           ? resident_kernel<task, Bits, 4, task != Task::packed>
+                          : plan.groups == 1 ? resident_kernel<task, Bits, 1>
                           : plan.groups == 2 ? resident_kernel<task, Bits, 2>
                                              : resident_kernel<task, Bits, 4>;
       launch(kernel, {p.rows, plan.threads, sizeof(ResidentShared) + plan.shared_bytes}, plan,

@@ -1,20 +1,19 @@
 // Rows too long for registers. With few rows, each is split into parts, a block to a part. Every
 // pass is then a launch of its own, and the parts trade their counts through a workspace.
+#include "device/guess.cuh"
 #include "device/launch.cuh"
 #include "device/stream.cuh"
 
 namespace vortex_topk {
 
-template <class Bits>
 struct PartRecord {
   Search search;
-  uint32_t counts[stream_passes(sizeof(Bits))][kStreamBins];
+  uint32_t counts[2][kStreamBins];  // of the even and the odd passes
 };
+static_assert(sizeof(PartRecord) == kPartWorkspaceBytes);
 
 template <class Bits>
 constexpr int kStreamGroups = stream_groups(sizeof(Bits));
-template <class Bits>
-constexpr int kPasses = stream_passes(sizeof(Bits));
 template <class Bits>
 constexpr uint32_t kTileSlots = kStreamThreads * kStreamGroups<Bits> * kGroup;
 
@@ -36,7 +35,7 @@ TOPK_DEVICE void add_atomically(uint32_t* bins, uint4 counts) {
 
 // Adds up one pass over all of a row's parts, and narrows the search by it.
 template <class Bits>
-TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, uint32_t part,
+TOPK_DEVICE Search absorb_pass(Search search, const PartRecord* records, uint32_t part,
                                uint32_t parts, int pass, Scratch& scratch) {
   constexpr uint32_t kVectors = kStreamBins / 4;
   static_assert(kStreamThreads % kVectors == 0 && 2 * kStreamBins <= kWindowBins);
@@ -46,7 +45,7 @@ TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, u
   uint4 total = {}, before = {};
 #pragma unroll 4
   for (uint32_t other = threadIdx.x / kVectors; other < parts; other += kStreamThreads / kVectors) {
-    add_to(total, *reinterpret_cast<const uint4*>(records[other].counts[pass] + bin));
+    add_to(total, *reinterpret_cast<const uint4*>(records[other].counts[pass % 2] + bin));
     if (other < part) before = total;
   }
   __syncthreads();
@@ -59,11 +58,28 @@ TOPK_DEVICE Search absorb_pass(Search search, const PartRecord<Bits>* records, u
   return scratch.search;
 }
 
+template <class Bits>
+TOPK_DEVICE Search try_guess(const Problem& p, const Row<Bits>& row, Part whole, Search guess,
+                             Scratch& scratch) {
+  count_part<kStreamGroups<Bits>>(p, row, whole, guess, scratch, true);
+  __syncthreads();
+  narrow<Bits, kStreamBins, false>(guess, scratch.bins, nullptr, &scratch.search);
+  __syncthreads();
+  clear_bins<kStreamBins>(scratch.bins);
+  return after_guess<Bits>(guess, scratch.search);
+}
+
+// A pass settles a byte of the key, and a wrong guess none.
+template <class Bits>
+constexpr int most_passes(bool guesses) {
+  return sizeof(Bits) + guesses;
+}
+
 // Step s of a split row absorbs pass s - 1 and counts pass s. The last step writes the winners.
 template <Task task, class Bits>
 __global__ void __launch_bounds__(kStreamThreads, kStreamBlocksResident)
-    streaming_kernel(const __grid_constant__ Problem p, PartRecord<Bits>* workspace, uint32_t parts,
-                     int step) {
+    streaming_kernel(const __grid_constant__ Problem p, PartRecord* workspace, uint32_t parts,
+                     bool may_guess, int step) {
   constexpr int kGroups = kStreamGroups<Bits>;
   __shared__ Scratch scratch;
   __shared__ uint16_t slots[kTileSlots<Bits>];
@@ -72,42 +88,51 @@ __global__ void __launch_bounds__(kStreamThreads, kStreamBlocksResident)
   let_next_kernel_start();
 
   const uint32_t index = blockIdx.x / parts, part_index = blockIdx.x % parts;
-  const Row<Bits> row = locate_row<task, Bits>(p, index);
+  const Row<Bits> real_row = locate_row<task, Bits>(p, index);
+  const Row<Bits> row = task == Task::packed ? real_row : sieved_row(p, real_row, index);
   const Part part = part_of(row, part_index, parts);
-  Search search;
+  const bool guesses = may_guess && can_guess(row);
+  Search search = search_every_key(row, part);
+  if (guesses && step == 0) {
+    __syncthreads();
+    search = guess_search(p, row, scratch);
+  }
   if (parts == 1) {
-    search = search_whole_row<kGroups>(p, row, part, scratch);
+    if (guesses) search = try_guess(p, row, part, search, scratch);
+    search = search_whole_row<kGroups>(p, row, part, search, scratch);
   } else {
-    PartRecord<Bits>* records = workspace + size_t(index) * parts;
-    PartRecord<Bits>& record = records[part_index];
-    search = step == 0 ? search_every_key(row, part) : record.search;
+    PartRecord* records = workspace + size_t(index) * parts;
+    PartRecord& record = records[part_index];
+    if (step > 0) search = record.search;
     if (step > 0 && !search.done()) {
-      search = absorb_pass(search, records, part_index, parts, step - 1, scratch);
+      const Search next = absorb_pass<Bits>(search, records, part_index, parts, step - 1, scratch);
+      search = guesses && step == 1 ? after_guess<Bits>(search, next) : next;
     }
-    if (step < kPasses<Bits>) {
+    if (step < most_passes<Bits>(may_guess)) {
       __syncthreads();
       if (threadIdx.x == 0) record.search = search;
       if (search.done()) return;
-      count_part<kGroups>(p, row, part, search, scratch);
+      count_part<kGroups>(p, row, part, search, scratch, guesses && step == 0);
       __syncthreads();
-      if (threadIdx.x < kStreamBins) record.counts[step][threadIdx.x] = scratch.bins[threadIdx.x];
+      const uint32_t bin = threadIdx.x;
+      if (bin < kStreamBins) record.counts[step % 2][bin] = scratch.bins[bin];
       return;
     }
   }
   write_part<task, kGroups>(p, row, part, search, scratch, slots);
-  write_margin<task>(p, row, part_index * kStreamThreads + threadIdx.x, parts * kStreamThreads);
+  write_margin<task>(p, real_row, part_index * kStreamThreads + threadIdx.x,
+                     parts * kStreamThreads);
 }
 
 void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
   with_task(p.task, [&](auto tag) {
     with_bits(p.format, [&](auto bits) {
       using Bits = decltype(bits);
-      static_assert(sizeof(PartRecord<Bits>) == part_workspace_bytes(sizeof(Bits)));
       const Grid grid = {int64_t(p.rows) * plan.parts, kStreamThreads, 0};
-      const int steps = plan.parts == 1 ? 1 : kPasses<Bits> + 1;
+      const int steps = plan.parts == 1 ? 1 : most_passes<Bits>(plan.guesses) + 1;
       for (int step = 0; step < steps; ++step) {
         launch(streaming_kernel<decltype(tag)::value, Bits>, grid, plan, stream, p,
-               static_cast<PartRecord<Bits>*>(workspace), uint32_t(plan.parts), step);
+               static_cast<PartRecord*>(workspace), uint32_t(plan.parts), plan.guesses, step);
       }
     });
   });

@@ -1,4 +1,4 @@
-// Ordering a row's winners by score, within one block.
+// Ordering a row's winners within one block by comparing them, which is quickest for few.
 #pragma once
 
 #include "device/intrinsics.cuh"
@@ -87,9 +87,10 @@ TOPK_DEVICE const Entry* sort_in_shared(const Problem& p, const Row<Bits>& row, 
   return from;
 }
 
-// Wrong offsets can make rows overwrite each other's output, so what is read back is clamped.
-template <class Bits>
+// Wrong offsets can make packed rows overwrite each other, so what they read back is clamped.
+template <Task task, class Bits>
 TOPK_DEVICE uint32_t stored_position(const Row<Bits>& row, uint32_t rank) {
+  if constexpr (task == Task::values) return uint32_t(row.out_indices[rank]);
   return min(uint32_t(row.out_pages[rank]), row.count - 1);
 }
 
@@ -105,7 +106,8 @@ TOPK_DEVICE void sort_in_output(const Problem& p, const Row<Bits>& row) {
       for (uint32_t low = threadIdx.x; low < row.k; low += blockDim.x) {
         const uint32_t high = low ^ (step == width ? 2 * width - 1 : step);
         if (high < low || high >= row.k) continue;
-        const uint32_t a = stored_position(row, low), b = stored_position(row, high);
+        const uint32_t a = stored_position<Task::packed>(row, low);
+        const uint32_t b = stored_position<Task::packed>(row, high);
         if (entry_at<uint64_t>(p, row, b) < entry_at<uint64_t>(p, row, a)) {
           row.out_pages[low] = b;
           row.out_pages[high] = a;
@@ -116,21 +118,21 @@ TOPK_DEVICE void sort_in_output(const Problem& p, const Row<Bits>& row) {
   }
 }
 
-// Replaces the positions in a packed row's output with their pages, by descending score.
-template <class Bits>
-TOPK_DEVICE void order_packed_row(const Problem& p, const Row<Bits>& row, uint64_t* buffer,
-                                  uint32_t buffer_bytes) {
-  const auto stored = [&](uint32_t rank) { return stored_position(row, rank); };
+// Replaces the positions in a row's output with the result. Only packed rows outgrow `buffer`.
+template <Task task, class Bits>
+TOPK_DEVICE void order_stored_winners(const Problem& p, const Row<Bits>& row, uint64_t* buffer,
+                                      uint32_t buffer_bytes) {
+  const auto stored = [&](uint32_t rank) { return stored_position<task>(row, rank); };
   const uint64_t* sorted = nullptr;
   if (round_up<uint32_t>(row.k, kWarp) <= buffer_bytes / (2 * sizeof(uint64_t))) {
     sorted = sort_in_shared(p, row, row.k, buffer, stored);
-  } else {
+  } else if constexpr (task == Task::packed) {
     sort_in_output(p, row);
   }
 #pragma unroll 1
   for (uint32_t rank = threadIdx.x; rank < row.k; rank += blockDim.x) {
     const uint32_t position = sorted ? position_in(sorted[rank]) : stored(rank);
-    write_winner<Task::packed>(row, rank, min(position, row.count - 1));
+    write_winner<task>(row, rank, min(position, row.count - 1));
   }
 }
 

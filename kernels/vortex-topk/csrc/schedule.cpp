@@ -1,0 +1,134 @@
+#include "schedule.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace vortex_topk {
+namespace {
+
+// Times are rough microseconds on an H100. They only choose between ways that are both right.
+constexpr double kBytesAMicrosecond = 22700;  // for one multiprocessor
+
+double time_to_read(const Problem& p, const Gpu& gpu) {
+  const double bytes = double(p.rows) * p.longest * score_bytes(p.format);
+  return bytes / (gpu.multiprocessors * kBytesAMicrosecond);
+}
+
+double time_of(const Selection& selection, const Gpu& gpu) {
+  const auto& [p, plan] = selection;
+  const int bytes = score_bytes(p.format);
+  const double read = time_to_read(p, gpu);
+  if (plan.strategy == Strategy::streaming) {
+    return 2.5 + 4 * bytes + (1.8 + 0.6 * bytes) * read + (plan.guesses ? 5 - read : 0);
+  }
+  const double one_block = 0.75 * p.longest / plan.parts * bytes / kBytesAMicrosecond;
+  if (plan.strategy == Strategy::resident) return 2.5 + greater(one_block, 1.3 * read);
+  const int waves = ceil_div(p.rows, gpu.clusters_at_once[plan.parts]);
+  const double crowding = plan.parts <= 2 ? 1.35 : 1.9;
+  return 3.5 + greater(one_block * (waves > 1 ? crowding * waves : 1), crowding * read);
+}
+
+double time_of(const Schedule& schedule, const Problem& p, const Gpu& gpu) {
+  const double winners = time_of(schedule.of_winners, gpu);
+  if (!schedule.sieve) return winners;
+  const double scattered_reads = 2 * time_to_read(schedule.of_winners.problem, gpu);
+  return 2 + time_to_read(p, gpu) + time_of(schedule.sieve->of_chunks, gpu) + winners +
+         scattered_reads;
+}
+
+size_t bytes_of_scores(const Problem& p) {
+  return size_t(p.rows) * p.score_stride * score_bytes(p.format);
+}
+
+// The selection among each row's middle chunks, by their best scores. Its addresses are left null.
+Problem problem_of_chunks(const Problem& p, int chunk_shift) {
+  Problem chunks = {};
+  chunks.task = Task::pages;
+  chunks.format = p.format;
+  chunks.rows = p.rows;
+  chunks.n = int32_t(ceil_div(slots_needed(p), int64_t(1) << chunk_shift)) - kEndChunks;
+  chunks.longest = chunks.n;
+  chunks.k = p.k;
+  chunks.whole_vectors = true;
+  chunks.score_stride = round_up<int64_t>(chunks.n, kGroup);
+  chunks.out_stride = p.k + kEndChunks;
+  return chunks;
+}
+
+std::optional<Schedule> schedule_with_sieve(const Problem& p, const Gpu& gpu) {
+  // The two selections are about as long as each other. A chunk fills a fetch from memory, and lies
+  // within what a warp loads at once.
+  const int64_t kept = int64_t(p.k) + kEndChunks;
+  const int shift = std::clamp(int(std::log2(2.0 * p.n / kept) / 2), 5, 8);
+  if (kept << shift >= p.n) return std::nullopt;
+
+  const Problem chunks = problem_of_chunks(p, shift);
+  Problem sieved = p;
+  sieved.chunk_shift = shift;
+  sieved.longest = int32_t(kept << shift);
+  Schedule schedule = {Sieve{{chunks, make_plan(chunks, gpu)}}, {sieved, make_plan(sieved, gpu)}};
+
+  // Small blocks that start early pile onto the few multiprocessors that are idle by then.
+  Sieve& sieve = *schedule.sieve;
+  sieve.overlaps_selections = gpu.overlaps_launches && p.rows <= gpu.multiprocessors / 4;
+
+  // The two selections take turns with the start of the workspace.
+  size_t& end = schedule.workspace_bytes;
+  end = greater(sieve.of_chunks.plan.workspace_bytes, schedule.of_winners.plan.workspace_bytes);
+  const auto reserve = [&](size_t bytes) {
+    const size_t start = round_up<size_t>(end, 16);
+    end = start + bytes;
+    return start;
+  };
+  sieve.bests_at = reserve(bytes_of_scores(chunks));
+  sieve.chunk_counts_at = reserve(p.rows * sizeof(int32_t));
+  sieve.chunks_at = reserve(p.rows * kept * sizeof(int32_t));
+  // The promise is a tenth of the input, and PyTorch rounds an allocation up.
+  if (end > size_t(p.rows) * p.n * score_bytes(p.format) / 11) return std::nullopt;
+  return schedule;
+}
+
+void run_selection(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
+  if (plan.strategy == Strategy::resident) launch_resident(p, plan, stream);
+#ifdef HAS_GROUP_CLUSTER
+  if (plan.strategy == Strategy::cluster) launch_cluster(p, plan, stream);
+#endif
+  if (plan.strategy == Strategy::streaming) launch_streaming(p, plan, workspace, stream);
+}
+
+}  // namespace
+
+Schedule make_schedule(const Problem& p, const Gpu& gpu) {
+  Schedule schedule = {std::nullopt, {p, make_plan(p, gpu)}};
+  schedule.workspace_bytes = schedule.of_winners.plan.workspace_bytes;
+  // A packed row's length is only a hint, which cannot size a workspace.
+  if (schedule.of_winners.plan.strategy != Strategy::resident && p.task != Task::packed) {
+    const std::optional<Schedule> sieved = schedule_with_sieve(p, gpu);
+    if (sieved && time_of(*sieved, p, gpu) < time_of(schedule, p, gpu)) schedule = *sieved;
+  }
+  return schedule;
+}
+
+void run_schedule(Schedule schedule, void* workspace, cudaStream_t stream) {
+  auto& [p, plan] = schedule.of_winners;
+  if (schedule.sieve) {
+    Sieve& sieve = *schedule.sieve;
+    auto& [chunks, chunks_plan] = sieve.of_chunks;
+    char* const start = static_cast<char*>(workspace);
+    chunks.scores = start + sieve.bests_at;
+    chunks.scores_end = start + sieve.bests_at + bytes_of_scores(chunks);
+    chunks.lengths = reinterpret_cast<int32_t*>(start + sieve.chunk_counts_at);
+    chunks.out_pages = reinterpret_cast<int32_t*>(start + sieve.chunks_at) + 1;
+    launch_chunk_bests(p, chunks, plan, stream);
+    chunks_plan.overlaps_launches = plan.overlaps_launches = sieve.overlaps_selections;
+    run_selection(chunks, chunks_plan, workspace, stream);
+    p.chunks = chunks.out_pages - 1;
+  }
+  run_selection(p, plan, workspace, stream);
+  if (!plan.sorts_apart) return;
+  // A sort's blocks would pile up too, and it is too long to gain from an early start.
+  plan.overlaps_launches = false;
+  plan.sort_parts ? launch_long_sort(p, plan, stream) : launch_sort(p, plan, stream);
+}
+
+}  // namespace vortex_topk
