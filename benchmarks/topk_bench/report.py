@@ -88,6 +88,8 @@ def _targets(results: Results) -> list[list[str]]:
         for times in separated
     ]
     threads = results["cpu"][0]["threads"]
+    whole_rows = [r["torch"] / r["ours"] for r in results["sweep"] if r["over"] == "whole rows"]
+    sweep = [r["torch"] / r["ours"] for r in results["sweep"] if r["over"] != "whole rows"]
     return [
         _ratios("`select_pages` against the fastest peer", speedups("bf16", False), 1.3, 1.0),
         _ratios("the same, each call after an ordinary kernel", after_empty_kernel),
@@ -95,11 +97,32 @@ def _targets(results: Results) -> list[list[str]]:
         _ratios("the same, fp32", speedups("fp32", False)),
         _ratios("`topk_output` against the block sort", against("topk_output", "block sort"), 2.5),
         _ratios("`topk` against `torch.topk`", against("topk", "torch"), 3.0, 1.0),
-        _ratios("the same, over the sweep of rows, n and k", against("sweep", "torch"), least=1.0),
+        _ratios("the same, over the sweep of rows, n and k", sweep, least=1.0),
+        _ratios("the same, sorting whole rows", whole_rows, least=1.0),
         _ratios(f"the same, on {threads} CPU threads", against("cpu", "torch"), least=1.0),
+        _largest_step(results["sweep"], "n", 8),
+        _largest_step(results["sweep"], "k", 1),
         _worst_distribution(results),
         *_host_times(results["host"][0]),
         _memory(results["memory"]),
+    ]
+
+
+def _largest_step(sweep: list[Results], size: str, growth: int) -> list[str]:
+    def problem(record: Results) -> tuple[object, ...]:
+        return tuple(record[name] for name in ("dtype", "sorted", "rows", "n", "k"))
+
+    times = {problem(r): r["ours"] for r in sweep}
+    ratio, where = max(
+        (times[larger] / r["ours"], f"{r['dtype']}, {r['shape']}")
+        for r in sweep
+        if (larger := problem({**r, size: r[size] + growth})) in times
+    )
+    return [
+        f"largest step in time when {size} grows by {growth}",
+        "",
+        f"{ratio:.2f}x ({where})",
+        "",
     ]
 
 
@@ -156,7 +179,7 @@ def plot(results: Results, path: Path) -> None:
     shapes.set(xscale="log", xlabel="µs a call", title="select_pages, bf16 (rows x n, k)")
     shapes.invert_yaxis()
 
-    points = [r for r in results["sweep"] if r["over"] == "n"]
+    points = [r for r in results["sweep"] if (r["over"], r["dtype"]) == ("n", "bf16")]
     for index, rows in enumerate(sorted({r["rows"] for r in points})):
         line = [r for r in points if r["rows"] == rows]
         lengths, colour = [r["n"] for r in line], f"C{index}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
+from statistics import median
 from typing import Any
 
 import torch
@@ -121,16 +122,25 @@ def distributions(_: Peers) -> Iterator[Record]:
 
 
 def sweep(_: Peers) -> Iterator[Record]:
-    """Row lengths on both sides of every change of strategy, then k up to the whole row."""
-    lengths = [n + past for n in (256, 1024, 4096, 8192, 16384, 32768, 524288) for past in (0, 8)]
-    for rows, n in product((1, 16, 128, 1024), sorted([*lengths, 2**16, 2**17, 2**18, 2**22])):
+    """Row lengths and then k, on both sides of every change of strategy, and whole rows."""
+
+    def point(over: str, dtype: str, shape: Shape, by_score: bool) -> Record:
+        timed = _time_topk(rotating_cases(shape, dtype), by_score, 8)
+        return {"over": over, "dtype": dtype, **shape._asdict(), **timed}
+
+    edges = (256, 1024, 4096, 8192, 16384, 24576, 32768, 262144, 524288)
+    lengths = sorted([*edges, *(n + 8 for n in edges), 2**16, 2**17, 2**22])
+    for dtype, rows, n in product(("bf16", "fp32"), (1, 16, 128, 1024), lengths):
         if rows * n <= 2**27:
-            timed = _time_topk(rotating_cases(Shape(rows, n, 64)), False, 8)
-            yield {"over": "n", "rows": rows, "n": n, **timed}
-    for n, k, by_score in product((16384, 131072), (1, 256, 2048, 4096, 16384), (False, True)):
-        yield {"over": "k", **_time_topk(rotating_cases(Shape(64, n, k)), by_score, 8)}
-    for rows, n in ((128, 1024), (1024, 4096), (16, 131072)):
-        yield {"over": "k", **_time_topk(rotating_cases(Shape(rows, n, n)), True, 8)}
+            yield point("n", dtype, Shape(rows, n, 64), False)
+            if n >= 32768:
+                yield point("n, with k a sixteenth", dtype, Shape(rows, n, n // 256 * 16), False)
+    for dtype, n, by_score in product(("bf16", "fp32"), (16384, 131072), (False, True)):
+        for k in (1, 256, 1280, 1281, 2048, 2049, 4096, 8192, 8193, 16384):
+            yield point("k", dtype, Shape(64, n, k), by_score)
+    whole_rows = ((128, 1024), (1024, 4096), (1024, 16384), (16, 131072), (1, 2**22), (1, 2**24))
+    for dtype, (rows, n) in product(("bf16", "fp32"), whole_rows):
+        yield point("whole rows", dtype, Shape(rows, n, n), True)
 
 
 def host(_: Peers) -> Iterator[Record]:
@@ -146,14 +156,16 @@ def host(_: Peers) -> Iterator[Record]:
         "select_pages": lambda: vortex_topk.select_pages(scores, pages, lengths, k),
         "topk_output": lambda: vortex_topk.topk_output(*packed, rows, k, 0, 0, n),
     }
+    # A host's speed drifts, so the calls take many short turns.
     rounds = [
-        {name: host_microseconds(call, 200) for name, call in calls.items()} for _ in range(3)
+        {name: host_microseconds(call, 200, 1) for name, call in calls.items()} for _ in range(61)
     ]
-    yield {name: min(each[name] for each in rounds) for name in calls}
+    yield {name: median(each[name] for each in rounds) for name in calls}
 
 
 def memory(_: Peers) -> Iterator[Record]:
-    for shape in (*SHAPES, Shape(8, 16384, 16384), Shape(1, 600000, 64), Shape(16, 2**20, 2**16)):
+    long_rows = [Shape(rows, 600000, k) for rows in (1, 16, 64) for k in (64, 2048, 8000, 65536)]
+    for shape in (*SHAPES, Shape(8, 16384, 16384), *long_rows):
         scores = torch.randn(shape.rows, shape.n, device="cuda").bfloat16()
         torch.cuda.reset_peak_memory_stats()
         result = vortex_topk.topk(scores, shape.k)

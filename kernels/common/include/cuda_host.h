@@ -36,7 +36,7 @@ class DeviceGuard {
  public:
   explicit DeviceGuard(int device) : device_(device) {
     check_cuda(cudaGetDevice(&previous_), "cudaGetDevice");
-    // Set even when equal: a new thread has no current context until then, and driver calls need one.
+    // Set even when equal: until then a new thread has no context, and driver calls need one.
     check_cuda(cudaSetDevice(device), "cudaSetDevice");
   }
   ~DeviceGuard() {
