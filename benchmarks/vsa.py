@@ -9,11 +9,9 @@ vsa_report.py turns the JSON into the tables and the plot of docs/vsa-kernel.md.
 
 import argparse
 import json
-import multiprocessing
 import sys
 import time
 from collections.abc import Iterable
-from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -52,13 +50,9 @@ def main() -> None:
 
 
 def measure_all(cache: Path) -> dict[str, Any]:
-    # FlexAttention compiles in a process of its own while FastVideo does here.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as flex_process:
-        compiling = flex_process.submit(measure.flex, SHAPES[0])
-        peers = load_fastvideo(cache)
-        differences = compare_layer(peers)
-        compiling.result()
-        rows = time_shapes(peers, flex_process) + time_variations()
+    peers = load_fastvideo(cache)
+    differences = compare_layer(peers)
+    rows = time_shapes(peers) + time_variations()
     return {
         "gpu": torch.cuda.get_device_name(),
         "torch": torch.__version__,
@@ -78,7 +72,7 @@ def compare_layer(peers: list[Contender]) -> dict[str, dict[str, float]]:
     return differences
 
 
-def time_shapes(peers: list[Contender], flex_process: Executor) -> list[dict[str, Any]]:
+def time_shapes(peers: list[Contender]) -> list[dict[str, Any]]:
     rows, start = [], time.monotonic()
     for shape, selection in ((shape, kind) for shape in SHAPES for kind in SELECTIONS):
         print(
@@ -92,8 +86,7 @@ def time_shapes(peers: list[Contender], flex_process: Executor) -> list[dict[str
                 measured += measure.whole(module, inputs)
             rows += labelled(measured, shape.name, selection, contender.name)
         if selection == "random":
-            measured = flex_process.submit(measure.flex, shape).result()
-            rows += labelled(measured, shape.name, selection, "FlexAttention")
+            rows += labelled(measure.flex(inputs), shape.name, selection, "FlexAttention")
             rows += labelled(measure.dense(inputs), shape.name, selection, "dense cuDNN")
     return rows
 

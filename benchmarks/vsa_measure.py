@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import BlockMask, flex_attention
 from torch.nn.functional import scaled_dot_product_attention
-from vsa_inputs import Inputs, Shape
+from vsa_inputs import Inputs
 
 Measurement = dict[str, Any]
 
@@ -17,7 +17,7 @@ _BUDGET_MS = 100
 _BACKWARD_FLOPS = 2.5
 _LARGER_THAN_L2 = 256 << 20
 
-_flex_attention = torch.compile(flex_attention, dynamic=True)
+_flex_attention = torch.compile(flex_attention, dynamic=False)
 
 
 def median_ms(call: Callable[[], object]) -> float:
@@ -60,9 +60,8 @@ def whole(module: Any, inputs: Inputs) -> Iterator[Measurement]:
     yield _measure("whole training", train, (1 + _BACKWARD_FLOPS) * inputs.forward_flops)
 
 
-def flex(shape: Shape) -> list[Measurement]:
+def flex(inputs: Inputs) -> list[Measurement]:
     """Forward only, and with no mask for the padding, which would slow it."""
-    inputs = Inputs(shape, "random")
     indices = torch.nn.functional.pad(inputs.indices, (0, len(inputs.sizes) - inputs.shape.topk))
     mask = BlockMask.from_kv_blocks(
         torch.zeros_like(inputs.counts),
