@@ -135,9 +135,12 @@ def sweep(_: Peers) -> Iterator[Record]:
             yield point("n", dtype, Shape(rows, n, 64), False)
             if n >= 32768:
                 yield point("n, with k a sixteenth", dtype, Shape(rows, n, n // 256 * 16), False)
-    for dtype, n, by_score in product(("bf16", "fp32"), (16384, 131072), (False, True)):
-        for k in (1, 256, 1280, 1281, 2048, 2049, 4096, 8192, 8193, 16384):
-            yield point("k", dtype, Shape(64, n, k), by_score)
+    edges = (320, 512, 1280, 2048, 8192, 16384, 24576, 32768, 40960)
+    counts = sorted([1, 4096, *edges, *(k + 1 for k in edges)])
+    for dtype, rows, n, k in product(("bf16", "fp32"), (8, 512), (16384, 131072), counts):
+        if k < n:
+            for by_score in (False, True):
+                yield point("k", dtype, Shape(rows, n, k), by_score)
     whole_rows = ((128, 1024), (1024, 4096), (1024, 16384), (16, 131072), (1, 2**22), (1, 2**24))
     for dtype, (rows, n) in product(("bf16", "fp32"), whole_rows):
         yield point("whole rows", dtype, Shape(rows, n, n), True)

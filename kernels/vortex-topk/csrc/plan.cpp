@@ -162,22 +162,34 @@ Plan plan_streaming(const Problem& p, const Gpu& gpu) {
   return plan;
 }
 
-// The one-block sort merges when it has a thread for each winner, and otherwise sorts by digits.
+// Merging tiles costs the square of their number, so passes over the output soon do better. A
+// packed row's output has no room for those.
+int most_tiles_merged(const Problem& p, const Gpu& gpu) {
+  if (!gpu.clusters_at_once[kMaxClusterBlocks]) return 0;
+  if (p.task == Task::packed) return kMaxClusterBlocks;
+  return score_bytes(p.format) + (p.rows > gpu.multiprocessors / 8);
+}
+
 void plan_sort(const Problem& p, const Gpu& gpu, Plan& plan) {
-  constexpr int kMostInOneBlock = kMaxThreads * kSortItems;
-  plan.sort_threads = kMaxThreads;
-  if (p.k > kMostInOneBlock) {
-    if (p.task == Task::packed) return;
-    // Half-size tiles overlap better, and full ones write longer runs. Every part reads every
-    // part's counts, so there are few.
-    const int64_t tile = p.k <= 8 * kMostInOneBlock ? kMostInOneBlock / 2 : kMostInOneBlock;
-    const int64_t tiles = ceil_div<int64_t>(p.k, tile);
-    plan.sort_parts = int(lesser<int64_t>(tiles, 128));
-    plan.sort_threads = int(round_up<int64_t>(ceil_div<int64_t>(p.k, tiles * kSortItems), kWarp));
-  } else if (p.k != kFromSpans) {
-    const int threads = p.k <= most_merged(p, gpu) / 2 ? p.k : ceil_div(p.k, kSortItems);
-    plan.sort_threads = round_up(greater(threads, 1), kWarp);
+  constexpr int64_t kMostInOneBlock = kMaxThreads * kSortItems;
+  int64_t tiles = ceil_div<int64_t>(p.k, kMostInOneBlock);
+  if (tiles > 1 && tiles <= most_tiles_merged(p, gpu)) {
+    plan.sorter = Sorter::cluster;
+  } else if (tiles > 1 && p.task != Task::packed) {
+    plan.sorter = Sorter::passes;
+    // Half-size tiles overlap better, and full ones write longer runs.
+    if (tiles <= 8) tiles = ceil_div<int64_t>(p.k, kMostInOneBlock / 2);
+  } else {
+    // One block merges if it has a thread for each winner, and otherwise sorts by digits.
+    const int threads = p.k <= most_merged(p, gpu) / 2 ? p.k : (p.k - 1) / kSortItems + 1;
+    plan.sorter = Sorter::block;
+    plan.sort_threads =
+        p.k == kFromSpans ? kMaxThreads : round_up(std::clamp(threads, 1, kMaxThreads), kWarp);
+    return;
   }
+  // In a pass, every part reads every part's counts, so there are few.
+  plan.sort_parts = int(lesser<int64_t>(tiles, 128));
+  plan.sort_threads = int(round_up<int64_t>(ceil_div<int64_t>(p.k, tiles * kSortItems), kWarp));
 }
 
 }  // namespace

@@ -41,6 +41,12 @@ enum class Strategy {
   streaming,  // one or more blocks read a row once for each pass
 };
 
+enum class Sorter {
+  block,    // one block holds a row's winners
+  cluster,  // the blocks of a cluster sort a tile each, and merge them
+  passes,   // a radix sort through the output, with launches for each digit
+};
+
 // By their number of blocks, how many clusters fit with a multiprocessor to each block.
 using ClusterCounts = std::array<int, kMaxClusterBlocks + 1>;
 
@@ -62,8 +68,9 @@ struct Plan {
   bool guesses;      // aim a streamed row's first pass by a sample
 
   bool sorts_apart;  // sort with further launches
+  Sorter sorter;
   int sort_threads;
-  int sort_parts;  // blocks a row for the long sort, or 0 if one block sorts a row
+  int sort_parts;  // blocks a row, where it has several
 
   // Shared memory for the winners holds their slots, then the sort's buffers.
   uint32_t winner_capacity;
@@ -87,6 +94,7 @@ void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream);
 void launch_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_merge_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_long_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
 
 // Writes the inputs of `middle`, the selection among each row's middle chunks.

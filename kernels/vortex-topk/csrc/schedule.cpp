@@ -128,7 +128,11 @@ void run_schedule(Schedule schedule, void* workspace, cudaStream_t stream) {
   if (!plan.sorts_apart) return;
   // A sort's blocks would pile up too, and it is too long to gain from an early start.
   plan.overlaps_launches = false;
-  plan.sort_parts ? launch_long_sort(p, plan, stream) : launch_sort(p, plan, stream);
+  if (plan.sorter == Sorter::block) launch_sort(p, plan, stream);
+#ifdef HAS_GROUP_CLUSTER
+  if (plan.sorter == Sorter::cluster) launch_merge_sort(p, plan, stream);
+#endif
+  if (plan.sorter == Sorter::passes) launch_long_sort(p, plan, stream);
 }
 
 }  // namespace vortex_topk
