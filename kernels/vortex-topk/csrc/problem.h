@@ -35,7 +35,7 @@ struct Problem {
   const void* scores_end;
   int64_t score_stride;
   const int32_t* lengths;  // null for full rows
-  const int32_t* pages;  // null to name each page by its position
+  const int32_t* pages;    // null to name each page by its position
   int64_t page_stride;
   const int32_t* offsets;
   const int32_t* out_offsets;
