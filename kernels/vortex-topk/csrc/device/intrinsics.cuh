@@ -63,6 +63,9 @@ TOPK_DEVICE uint32_t warp_inclusive_sum(uint32_t x) {
 
 // The lanes in which `flag` is zero if it is zero here, and otherwise those in which it is not.
 TOPK_DEVICE uint32_t lanes_that_agree(uint32_t flag) {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+  // This form is shorter, but Blackwell's assembler runs out of predicates on it. Only sm_90a code
+  // can never reach that assembler as PTX.
   uint32_t lanes;
   asm volatile(
       "{ .reg .pred p;\n"
@@ -72,6 +75,10 @@ TOPK_DEVICE uint32_t lanes_that_agree(uint32_t flag) {
       : "=r"(lanes)
       : "r"(flag));
   return lanes;
+#else
+  const uint32_t lanes = __ballot_sync(kAllLanes, flag);
+  return flag ? lanes : ~lanes;
+#endif
 }
 
 TOPK_DEVICE uint32_t highest_bit(uint32_t x) {
