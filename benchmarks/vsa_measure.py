@@ -73,7 +73,7 @@ def flex(inputs: Inputs) -> list[Measurement]:
     )
 
     def attend() -> object:
-        options: Any = {"BLOCK_M": 64, "BLOCK_N": 64}
+        options: Any = {"BLOCK_M": 64, "BLOCK_N": 64, "num_warps": 4}
         return _flex_attention(inputs.q, inputs.k, inputs.v, None, mask, kernel_options=options)
 
     return [_measure("forward", attend, inputs.forward_flops)]
