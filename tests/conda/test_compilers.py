@@ -65,7 +65,8 @@ def test_every_target_compiles_and_reads_as_cuobjdump_says(toolkit, left_out, tm
     cubins = {target for target in TABLE.toolkit(toolkit).targets if target.suffix != left_out}
     targets = cubins | {target.ptx for target in cubins if target.suffix}
     targets.add(Target.parse("compute_90"))
-    path = compile_library(toolkit, tmp_path, "--threads=2", *(t.gencode for t in targets))
+    # No --threads: parallel device links share one temporary file, and now and then fail on it.
+    path = compile_library(toolkit, tmp_path, *(t.gencode for t in targets))
     library = read_library(path)
     assert [set(container.images) for container in library.loadable()] == [targets]
     assert library.ptx_version == TABLE.toolkit(toolkit).ptx
