@@ -3,7 +3,8 @@
 import os
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -45,20 +46,41 @@ class Dispatcher:
     def backend(self, device: DeviceLike = None) -> str:
         """The backend that a call on this device uses. None is the current GPU, or else the CPU."""
         if not isinstance(device, torch.device) or device.index is None:
-            device = _resolve(device)
+            device = resolve(device)
         key = (device, os.environ.get(self.variable, ""))
         if key not in self._choices:
             with self._lock:
                 if key not in self._choices:
-                    self._choices[key] = self._choose(device, key[1].strip().lower())
+                    self._choices[key] = self.choose(device, key[1].strip().lower())
         return self._choices[key]
+
+    def backends(self, device: torch.device, optional: bool = False) -> list[str]:
+        """The backends whose kernels run on a GPU. `optional` adds those that must be asked for."""
+        return [name for name, group in self.gpu_backends.items() if self.runs(group, device)]
+
+    def advice(self, device: torch.device) -> str | None:
+        """How to get a better backend than the default on a GPU, if there is one."""
+        return None
+
+    @contextmanager
+    def forcing(self, backend: str) -> Iterator[None]:
+        """Sets the variable for a while, and so for all threads."""
+        before = os.environ.get(self.variable)
+        os.environ[self.variable] = backend
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ[self.variable]
+            else:
+                os.environ[self.variable] = before
 
     def runs(self, group: str, device: torch.device) -> bool:
         return self.refusal(group, device) is None
 
     def refusal(self, group: str, device: torch.device) -> str | None:
         """Why a kernel group cannot run on a CUDA device. The driver is asked once."""
-        key = (group, _resolve(device).index)
+        key = (group, resolve(device).index)
         if key not in self._refusals:
             self._refusals[key] = self.library.refusal(*key)
         return self._refusals[key]
@@ -69,7 +91,7 @@ class Dispatcher:
         _, verdict = manifest.build.best_group(manifest.rules, gpu.capability, driver)
         answers = ", ".join(
             f"{group}: {self.refusal(group, device) or 'runs'}"
-            for group in self.gpu_backends.values()
+            for group in dict.fromkeys(self.gpu_backends.values())
         )
         cause = "" if verdict else f"; {verdict.reason}"
         advice = advise(
@@ -80,7 +102,7 @@ class Dispatcher:
             f"{spell(manifest.build.images)} ({answers}{cause}). {advice}"
         )
 
-    def _choose(self, device: torch.device, forced: str) -> str:
+    def choose(self, device: torch.device, forced: str) -> str:
         if forced:
             self._check_forced(device, forced)
             return forced
@@ -127,7 +149,7 @@ def _is_nvidia(device: torch.device) -> bool:
     return device.type == "cuda" and torch.version.hip is None
 
 
-def _resolve(device: DeviceLike) -> torch.device:
+def resolve(device: DeviceLike) -> torch.device:
     if device is None:
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if isinstance(device, int):

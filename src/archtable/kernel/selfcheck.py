@@ -1,9 +1,12 @@
 """`python -m PACKAGE`: a report for bug reports, and the recipes' post-build test."""
 
 import argparse
+import json
 import os
 import platform
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import torch
 
@@ -13,7 +16,8 @@ from ..core.manifest import image_mismatches
 from ..core.switches import REQUIRE_GPU, is_on
 from ..core.targets import Target, spell
 from ..core.versions import Version
-from .dispatch import FALLBACK, Dispatcher, gpu_of
+from . import bench
+from .dispatch import FALLBACK, Dispatcher, gpu_of, resolve
 
 CUDA_PYTORCH_FIX = 'Install a CUDA build: conda install "pytorch=*=cuda*"'
 
@@ -22,9 +26,17 @@ class WrongResult(Exception):
     """A kernel disagreed with its reference."""
 
 
-def main(dispatch: Dispatcher, check: Callable[[torch.device], None]) -> int:
-    """Print the report, and return the exit code."""
-    options = _parse_arguments(dispatch.module)
+def main(
+    dispatch: Dispatcher,
+    check: Callable[[torch.device], None],
+    *,
+    bench_cases: bench.Cases | None = None,
+    run_help: str | None = None,
+) -> int:
+    """Print the report, and return the exit code. `run_help` is for a package that has `run`."""
+    options = _parse_arguments(dispatch.module, bench_cases is not None, run_help)
+    if bench_cases and options.bench:
+        return _bench(dispatch, bench_cases, options.json)
     _describe(dispatch)
     faults = _image_faults(dispatch, options.expect, options.cuda)
 
@@ -38,6 +50,8 @@ def main(dispatch: Dispatcher, check: Callable[[torch.device], None]) -> int:
             gpus, no_gpu = [], f"{dispatch.variable} is {forced}"
     for device in cpus + gpus:
         faults += _run(dispatch, check, device, options.require_gpu)
+        if device in gpus and not forced:
+            faults += _run_the_other_backends(dispatch, check, device)
 
     if no_gpu:
         print(f"CUDA kernel NOT RUN: {no_gpu}")
@@ -52,10 +66,21 @@ def main(dispatch: Dispatcher, check: Callable[[torch.device], None]) -> int:
     return 1 if faults else 0
 
 
-def _parse_arguments(module: str) -> argparse.Namespace:
+def _bench(dispatch: Dispatcher, cases: bench.Cases, as_json: bool) -> int:
+    if no_gpu := _why_no_gpu_run(dispatch)[0]:
+        print(f"--bench times the kernels on a GPU, but {no_gpu}.", file=sys.stderr)
+        return 1
+    with redirect_stdout(sys.stderr):  # peers print as they load and compile
+        report = bench.measure(dispatch, cases, resolve(None))
+    print(json.dumps(report, indent=1) if as_json else bench.table(report))
+    return 1 if bench.has_faults(report) else 0
+
+
+def _parse_arguments(module: str, has_bench: bool, run_help: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=f"python -m {module}",
         description="Say what this build holds, and run its kernels against the reference.",
+        epilog=run_help and f"python -m {module} run -- COMMAND: {run_help}",
     )
     parser.add_argument(
         "--require-gpu",
@@ -72,7 +97,20 @@ def _parse_arguments(module: str) -> argparse.Namespace:
     parser.add_argument(
         "--cuda", metavar="VERSION", type=Version.parse, help="fail unless this toolkit built it"
     )
-    return parser.parse_args()
+    if not has_bench:
+        return parser.parse_args()
+    parser.add_argument(
+        "--bench",
+        action="store_true",
+        help="instead, check and time each backend on the GPU, beside PyTorch and installed peers",
+    )
+    parser.add_argument("--json", action="store_true", help="print the results of --bench as JSON")
+    options = parser.parse_args()
+    if options.json and not options.bench:
+        parser.error("--json needs --bench")
+    if options.bench and (options.expect or options.cuda):
+        parser.error("--expect and --cuda belong to the self-check: leave out --bench")
+    return options
 
 
 def _describe(dispatch: Dispatcher) -> None:
@@ -140,17 +178,36 @@ def _run(
         check(device)
     except (WrongResult, RuntimeError, ValueError) as error:
         return [f"{device}: {error}"]
+    if dispatch.backend(device) != backend:
+        return [f"{device}: backend {backend} failed, and gave way to {dispatch.backend(device)}"]
     print(f"{device}: backend {backend}{_how(dispatch, backend, device)} matches the reference")
     if require_gpu and device.type == "cuda" and backend == FALLBACK:
         return [f"a GPU run is required, but {device} used the PyTorch implementation"]
     return []
 
 
+def _run_the_other_backends(
+    dispatch: Dispatcher, check: Callable[[torch.device], None], device: torch.device
+) -> list[str]:
+    faults, default = [], dispatch.backend(device)
+    for backend in dispatch.backends(device):
+        if backend != default:
+            with dispatch.forcing(backend):
+                found = _run(dispatch, check, device, require_gpu=False)
+            faults += [f"with {dispatch.variable}={backend}, {fault}" for fault in found]
+    if advice := dispatch.advice(device):
+        print(f"{device}: {advice}")
+    return faults
+
+
 def _how(dispatch: Dispatcher, backend: str, device: torch.device) -> str:
-    if backend not in dispatch.gpu_backends:
+    groups = dispatch.gpu_backends
+    if backend not in groups:
         return ""
+    if (base := next(name for name in groups if groups[name] == groups[backend])) != backend:
+        return f" (on top of {base})"
     manifest, gpu = dispatch.library.manifest, gpu_of(device).capability
-    group = next(g for g in manifest.build.groups if g.name == dispatch.gpu_backends[backend])
+    group = next(g for g in manifest.build.groups if g.name == groups[backend])
     image = manifest.rules.judge(group.images, gpu, manifest.build.toolkit, None).image
     kind = "tuned for this GPU" if gpu in group.tuned_for else "portable, not tuned for this GPU"
     return f" ({image}, {kind})"
