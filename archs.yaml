@@ -20,6 +20,10 @@ packages:
     groups:
       wgmma: {needs: [wgmma, cp.async.bulk], tuned_for: [9.0]}
       mma: {needs: [bf16-mma, cp.async]}
+    support_note: >
+      Hopper gets the `wgmma` kernels, and other GPUs from Ampere on the `mma` ones. The optional
+      [`cudnn` backend](vsa-kernel-cudnn.md) adds NVIDIA's native kernels on 10.x, and their forward
+      pass on 12.x. None of this has been run on Blackwell: [check and time it](checking.md) on yours.
 
 features:
   bf16-mma: {from: 8.0}

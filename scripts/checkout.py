@@ -14,6 +14,7 @@ from archtable.core.errors import InputError  # noqa: E402
 
 TOOLBOX = Toolbox((ROOT / ".tools").resolve(), lambda step: print(step, flush=True))
 TOOL_NEEDS = ["python=3.12", "pip", "packaging", "pyyaml", "zstandard", "py-rattler>=0.22"]
+TOOL_NEEDS += ["unearth"]
 
 
 def python_with(name: str, specs: Sequence[str]) -> Path:

@@ -20,11 +20,13 @@ from archtable.table.load import load
 ROOT = Path(__file__).resolve().parents[1]
 TOOLBOX = Toolbox((ROOT / ".tools").resolve())
 TABLE = load()
+RECIPES = [f"--recipe={name}" for name in TABLE.packages]
 CLIENTS = ["conda", "micromamba"]
 EXAMPLE = "add-one"
 ENVIRONMENTS = {
     **SPECS,
     "clients": ["python=3.12", "conda>=25", "micromamba>=2"],
+    "disassembler": ["cuda-cuobjdump", "cuda-nvdisasm"],
     "lint": ["actionlint", "conda-smithy>=3.50"],
     "make": ["cmake", "make"],
     "oldest-python": ["python=3.10", "pip"],

@@ -1,5 +1,5 @@
 # Generated from archs.yaml. Edit that, then run: archtable generate
-# Seal: b9e8963e2a675bad
+# Seal: 93c6844babb74c2a
 cuda_compiler_version:
   - "12.8"
 cuda_archs:
@@ -14,12 +14,18 @@ vsa_kernel_images:
   - "sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_120;compute_90"
 vsa_kernel_build_number:
   - "1208000"
+cuda_archs_torch:
+  - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;12.0"
+cuda_archs_cmake:
+  - "75-real;80-real;86-real;89-real;90a-real;100a-real;120-real;90-virtual"
 vortex_topk_version:
   - "0.2.0"
 vsa_kernel_version:
   - "0.2.0"
 c_stdlib:
   - "sysroot"
+c_compiler:
+  - "gcc"
 cxx_compiler:
   - "gxx"
 cuda_compiler:

@@ -82,7 +82,7 @@ jobs:
             git worktree add --orphan -b channel published
           fi
       - name: Audit, merge and index
-        run: archtable publish built/*/channel built/*/wheels --to published
+        run: archtable publish built/* --to published
       - name: Push the channel
         working-directory: published
         run: |

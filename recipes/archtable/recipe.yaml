@@ -31,9 +31,12 @@ requirements:
     - setuptools >=77
   run:
     - python >=3.10
-    - packaging >=22
+    - packaging >=24.2
+    - pip >=23
     - py-rattler >=0.22
     - pyyaml >=6
+    - tomli >=2
+    - unearth >=0.17.2
     - zstandard >=0.22
 
 tests:

@@ -7,8 +7,8 @@
 {% macro pick(choices) %}{{ choices.partition(cuda ~ "=")[2].split(" ")[0] }}{% endmacro %}
 # Shown as the build number, when a file given with -m names a toolkit that is not built.
 {% set unknown = "0" if cuda == "0.0" else "toolkit-not-in-archs.yaml:give-the-pinning-with-e" %}
-{% set archs = cuda_archs | default(pick(cuda_archs_by_toolkit | default(""))) %}
-{% set floor = cuda_driver_floor | default(pick(cuda_driver_floor_by_toolkit | default(""))) %}
+{% set archs = vortex_topk_archs | default(cuda_archs) | default(pick(cuda_archs_by_toolkit | default(""))) %}
+{% set floor = vortex_topk_driver_floor | default(cuda_driver_floor) | default(pick(cuda_driver_floor_by_toolkit | default(""))) %}
 {% set images = vortex_topk_images | default(pick(vortex_topk_images_by_toolkit | default(""))) %}
 {% set number = vortex_topk_build_number | default(pick(vortex_topk_build_number_by_toolkit | default(""))) or unknown %}
 # No hash: every platform must write the same noarch file name, with the same pin.

@@ -6,8 +6,8 @@ context:
   row: ${{ cuda_compiler_version }}=
   # Shown as the build number, when a file given with -m names a toolkit that is not built.
   unknown: toolkit-not-in-archs.yaml:give-this-recipe's-conda_build_config.yaml-last
-  archs: ${{ cuda_archs | default(cuda_archs_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
-  floor: ${{ cuda_driver_floor | default(cuda_driver_floor_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
+  archs: ${{ vortex_topk_archs | default(cuda_archs | default(cuda_archs_by_toolkit | default("") | split(row) | last | split(" ") | first)) }}
+  floor: ${{ vortex_topk_driver_floor | default(cuda_driver_floor | default(cuda_driver_floor_by_toolkit | default("") | split(row) | last | split(" ") | first)) }}
   images: ${{ vortex_topk_images | default(vortex_topk_images_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
   number: ${{ vortex_topk_build_number | default((unknown ~ " " ~ vortex_topk_build_number_by_toolkit | default("")) | split(row) | last | split(" ") | first) }}
   string: cuda${{ cuda_compiler_version | replace(".", "") }}_${{ number }}

@@ -6,8 +6,8 @@ context:
   row: ${{ cuda_compiler_version }}=
   # Shown as the build number, when a file given with -m names a toolkit that is not built.
   unknown: toolkit-not-in-archs.yaml:give-this-recipe's-conda_build_config.yaml-last
-  archs: ${{ cuda_archs | default(cuda_archs_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
-  floor: ${{ cuda_driver_floor | default(cuda_driver_floor_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
+  archs: ${{ vsa_kernel_archs | default(cuda_archs | default(cuda_archs_by_toolkit | default("") | split(row) | last | split(" ") | first)) }}
+  floor: ${{ vsa_kernel_driver_floor | default(cuda_driver_floor | default(cuda_driver_floor_by_toolkit | default("") | split(row) | last | split(" ") | first)) }}
   images: ${{ vsa_kernel_images | default(vsa_kernel_images_by_toolkit | default("") | split(row) | last | split(" ") | first) }}
   number: ${{ vsa_kernel_build_number | default((unknown ~ " " ~ vsa_kernel_build_number_by_toolkit | default("")) | split(row) | last | split(" ") | first) }}
   string: cuda${{ cuda_compiler_version | replace(".", "") }}_${{ number }}

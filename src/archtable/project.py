@@ -67,6 +67,10 @@ class Project:
         return self.root / ".tools"
 
     @property
+    def repodata_cache(self) -> Path:
+        return self.tools / "rattler-cache/repodata"
+
+    @property
     def dist(self) -> Dist:
         return Dist(self.root / "dist")
 
@@ -98,6 +102,10 @@ class Dist:
     @property
     def gpu_kit(self) -> Path:
         return self.root / "gpu-kit"
+
+    @property
+    def failed(self) -> Path:
+        return self.root / "failed"
 
     def log(self, name: str) -> Path:
         return self.root / "logs" / f"{name}.log"

@@ -12,7 +12,7 @@ from pathlib import Path
 from . import sources
 from .core.errors import InputError
 from .core.targets import spell
-from .table.model import Package, Variant
+from .table.model import Package, Variant, module_name
 
 RECIPE_FILES = ("meta.yaml", "recipe.yaml")
 CONFIG_FILE = "conda_build_config.yaml"
@@ -55,6 +55,8 @@ class Recipe:
     @property
     def outputs(self) -> tuple[Output, ...]:
         """The one that users ask for comes first."""
+        if self.package.is_upstream:
+            return (Output(self.name, is_noarch=False),)
         return Output(self.name, is_noarch=True), Output(f"lib{self.name}", is_noarch=False)
 
     def output(self, name: str) -> Output | None:
@@ -72,9 +74,9 @@ class Recipe:
 
     @property
     def version(self) -> str | None:
-        """None for a table that stands alone, without the package's sources."""
+        """None for an upstream package, and for a table without the package's sources."""
         settings = self.kernel_folder / "pyproject.toml"
-        return stated_version(settings) if settings.is_file() else None
+        return stated_version(settings) if self.has_manifest and settings.is_file() else None
 
     @property
     def text(self) -> str:
@@ -122,10 +124,6 @@ class Recipe:
         for match in _OUTSIDE_PATH.finditer(text):
             for found in glob.glob(match[1] or match[2], root_dir=self.folder):
                 yield Path(os.path.normpath(self.folder / found))
-
-
-def module_name(package: str) -> str:
-    return package.replace("-", "_")
 
 
 def stated_version(pyproject: Path) -> str:

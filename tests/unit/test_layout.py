@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TOOL = ROOT / "src/archtable"
 ORDER = ["version", "core", "sources", "files", "table", "recipe", "project", "kernel"]
-ORDER += ["generate", "inspect", "channel", "build", "cli", "__main__", "__init__"]
+ORDER += ["generate", "upstream", "inspect", "channel", "build", "cli", "__main__", "__init__"]
 
 
 @pytest.mark.parametrize("part", ORDER)

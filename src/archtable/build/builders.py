@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..channel.publish import Refused
 from ..core.driver import driver_version, visible_gpus
-from ..table.model import Variant
+from ..recipe import CONFIG_FILE
+from ..table.model import Abi, Variant
 from .toolbox import CHANNEL, Toolbox, tail
 
 # How the three builders' logs show each step. ninja counts its own.
 _STEPS = {
     r"\[\d+/\d+\] (compiling|linking)": None,
-    r"running conda_output": "building",
+    r"running conda_output|archtable wrap: CUDA": "building",
     r"^number of files: |Writing test files": "packaging",
     r"TEST START|Collecting tests": "testing",
     r"^Packaging |all tests passed": "preparing",
@@ -38,20 +41,35 @@ class Builder:
 
     @contextmanager
     def output_of(
-        self, recipe: Path, config: str, log: Path, variables: Mapping[str, str]
+        self,
+        recipe: Path,
+        config: str,
+        log: Path,
+        variables: Mapping[str, str],
+        *,
+        failed: Path,
+        channels: Sequence[str] = (),
     ) -> Iterator[Path]:
-        """A folder of its own, so that only a package which passed its test reaches a channel."""
+        """A folder of its own, so that only a package which passed its test reaches a channel.
+
+        One that fails that test, or whatever the caller checks, is kept in `failed`.
+        """
         prefix = self.toolbox.ensure(self.tool)
         log.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="build-", dir=self.toolbox.folder) as folder:
             scratch = Path(folder)
             (scratch / "variant.yaml").write_text(config)
             command = self._command(prefix, recipe.absolute(), scratch)
-            if self._run(command, {**self.toolbox.isolated(prefix), **variables}, log):
-                raise BuildFailed(
-                    f"{tail(log)}\n\nThe build failed, and the channel is as it was. See {log}."
-                )
-            yield scratch / "output"
+            command += [word for each in (*channels, CHANNEL) for word in ("-c", each)]
+            try:
+                if self._run(command, {**self.toolbox.isolated(prefix), **variables}, log):
+                    raise BuildFailed(
+                        f"{tail(log)}\n\nThe build failed, and the channel is as it was. See {log}."
+                    )
+                yield scratch / "output"
+            except (BuildFailed, Refused) as failure:
+                kept = [f"Kept for inspection: {path}" for path in _keep_packages(scratch, failed)]
+                raise BuildFailed("\n".join([str(failure), *kept])) from None
 
     def _command(self, prefix: Path, recipe: Path, scratch: Path) -> list[str | Path]:
         command: list[str | Path]
@@ -59,11 +77,13 @@ class Builder:
             command = [prefix / "bin/rattler-build", "build", "--recipe", recipe / "recipe.yaml"]
             command += ["--ignore-recipe-variants", "--log-style", "plain"]
             command += ["--output-dir", scratch / "output"]
+            if (recipe / CONFIG_FILE).is_file():  # for the recipe's own keys; the last file wins
+                command += ["-m", recipe / CONFIG_FILE]
         else:
             command = [prefix / "bin/conda", self.tool.removeprefix("conda-"), recipe]
             command += ["--override-channels", "--no-anaconda-upload", "--croot", scratch / "work"]
             command += ["--output-folder", scratch / "output"]
-        return [*command, "-m", scratch / "variant.yaml", "-c", CHANNEL]
+        return [*command, "-m", scratch / "variant.yaml"]
 
     def _run(self, command: list[str | Path], variables: Mapping[str, str], log: Path) -> int:
         with log.open("w") as output, log.open(errors="replace") as lines:
@@ -90,15 +110,22 @@ class Builder:
                     process.wait()
 
 
+def _keep_packages(scratch: Path, failed: Path) -> Iterator[Path]:
+    for path in (*scratch.glob("output/*/*.conda"), *scratch.glob("work/broken/*.conda")):
+        failed.mkdir(parents=True, exist_ok=True)
+        yield Path(shutil.move(path, failed / path.name))
+
+
 def _step_in(line: str) -> str | None:
     matches = ((re.search(pattern, line), step) for pattern, step in _STEPS.items())
     return next((step or match[0] for match, step in matches if match), None)
 
 
-def post_build_settings(variant: Variant) -> dict[str, str]:
+def driver_settings(variant: Variant, abi: Abi) -> dict[str, str]:
     driver = driver_version()
     if driver is None:
-        return {}
+        # A CUDA PyTorch depends on a driver, even to be compiled against.
+        return {"CONDA_OVERRIDE_CUDA": str(variant.toolkit)} if abi.pytorch else {}
     settings = {}
     if driver < variant.driver_floor:
         # The package's driver constraint binds its own test environment too.

@@ -9,7 +9,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import sources
@@ -20,9 +20,9 @@ from ..core.errors import InputError
 from ..generate import variants
 from ..project import TOOL_NAME, Dist, Project
 from ..recipe import CONFIG_FILE, Recipe
-from ..table.model import Variant
+from ..table.model import Abi, Variant
 from ..version import VERSION
-from .builders import Builder, BuildFailed, post_build_settings
+from .builders import Builder, BuildFailed, driver_settings
 
 THIS_PLATFORM = f"linux-{platform.machine()}".replace("x86_64", "64")
 _OWN_SOURCE = Path(__file__).with_name("own_source")
@@ -36,6 +36,10 @@ class Job(ABC):
     @property
     @abstractmethod
     def log(self) -> Path: ...
+
+    @property
+    @abstractmethod
+    def build_string(self) -> str: ...
 
     @abstractmethod
     def digest(self) -> str: ...
@@ -66,7 +70,8 @@ class Job(ABC):
             if not self.output_among(packages_in(folder)):
                 made = ", ".join(map(str, packages_in(folder))) or "nothing"
                 raise BuildFailed(
-                    f"The recipe made {made}, not what the table says. See {self.log}."
+                    f"The recipe made {made}, not what the table says: that is {self}, with the "
+                    f"build string {self.build_string}. See {self.log}."
                 )
             replace_in_scratch(self.project, folder, self.dist.channel)
         results = r"(?:cpu|cuda:\d+): backend .*|CUDA kernel NOT RUN: .*"
@@ -77,27 +82,44 @@ class Job(ABC):
 class VariantJob(Job):
     recipe: Recipe
     variant: Variant
+    abi: Abi = field(default_factory=Abi)
 
     def __str__(self) -> str:
-        return f"{self.recipe.name}, CUDA {self.variant.toolkit}"
+        parts = {
+            "CUDA": self.variant.toolkit,
+            "Python": self.abi.python,
+            "PyTorch": self.abi.pytorch,
+        }
+        return ", ".join([self.recipe.name, *(f"{what} {v}" for what, v in parts.items() if v)])
+
+    @property
+    def build_string(self) -> str:
+        return self.recipe.package.build_string(self.variant.toolkit, self.abi)
 
     @property
     def log(self) -> Path:
-        return self.dist.log(f"{self.recipe.name}-{self.variant.toolkit.tag}")
+        return self.dist.log("-".join([self.recipe.name, self.variant.toolkit.tag, *self.abi.tags]))
 
     def digest(self) -> str:
         return self.recipe.digest(self.variant)
 
     def output_among(self, files: Collection[PackageFile]) -> list[PackageFile]:
-        build = self.recipe.package.build_string(self.variant.toolkit)
         wanted = [(NOARCH if o.is_noarch else THIS_PLATFORM, o.name) for o in self.recipe.outputs]
-        found = {(file.subdir, file.name): file for file in files if file.build == build}
+        found = {
+            (file.subdir, file.name): file for file in files if file.build == self.build_string
+        }
         return [found[key] for key in wanted] if set(wanted) <= set(found) else []
 
     def output(self, builder: Builder) -> AbstractContextManager[Path]:
-        config = variants.variant_file(self.project, self.variant)
-        settings = post_build_settings(self.variant)
-        return builder.output_of(self.recipe.folder, config, self.log, settings)
+        return builder.output_of(
+            self.recipe.folder,
+            variants.job_file(self.project, self.recipe, self.variant, self.abi),
+            self.log,
+            driver_settings(self.variant, self.abi),
+            failed=self.dist.failed,
+            # An upstream recipe needs the tool, and may need its neighbours.
+            channels=[self.dist.channel.as_uri()] * self.recipe.package.is_upstream,
+        )
 
 
 @dataclass(frozen=True)
@@ -110,6 +132,10 @@ class ToolJob(Job):
     @property
     def log(self) -> Path:
         return self.dist.log(TOOL_NAME)
+
+    @property
+    def build_string(self) -> str:
+        return f"py_{self.digest()[:8]}_0"
 
     def digest(self) -> str:
         return sources.digest(
@@ -131,5 +157,6 @@ class ToolJob(Job):
             shutil.copy(sources.TOOL / "LICENSE", root)
             recipe = Project(root, self.project.table).tool_recipe
             shutil.copytree(_OWN_SOURCE / "recipe", recipe, ignore=lambda *_: [CONFIG_FILE])
-            with builder.output_of(recipe, variants.keys_file(keys), self.log, {}) as output:
+            config = variants.keys_file(keys)
+            with builder.output_of(recipe, config, self.log, {}, failed=self.dist.failed) as output:
                 yield output

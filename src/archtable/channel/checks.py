@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..core.manifest import image_mismatches
-from ..inspect.audit import audit
+from ..inspect import wrapped
+from ..inspect.audit import Audited, audit
 from ..project import Project
 from ..recipe import Recipe
 from .packages import NOARCH, PackageFile
@@ -18,14 +20,28 @@ def audit_faults(project: Project, files: Mapping[PackageFile, Path]) -> Iterato
         faults = [fault for each in libraries for fault in each.mismatches()]
         recipe = project.recipe_of(file.name)
         if recipe and file.subdir != NOARCH:
-            if recipe.has_manifest and not any(each.manifest for each in libraries):
-                faults.append("it holds no library with a manifest")
-            held = {image for each in libraries for image in each.library.images}
-            for variant in project.table.variants:
-                if file.build == recipe.package.build_string(variant.toolkit):
-                    promised = set(variant.build_of(recipe.package).images)
-                    faults += [f"against the table: {m}" for m in image_mismatches(promised, held)]
+            faults += _table_faults(project, recipe, file, libraries)
         yield from _reported(path, faults)
+
+
+def _table_faults(
+    project: Project, recipe: Recipe, file: PackageFile, libraries: Sequence[Audited]
+) -> Iterator[str]:
+    package = recipe.package
+    if recipe.has_manifest and not any(each.manifest for each in libraries):
+        yield "it holds no library with a manifest"
+    elif not libraries:
+        yield "it holds no GPU code"
+        return
+    held = {image for each in libraries for image in each.library.images}
+    for build in project.table.builds_of(package):
+        if fnmatchcase(file.build, package.build_pattern(build.toolkit)):
+            faults = (
+                wrapped.mismatches(libraries, build.images)
+                if package.is_upstream
+                else image_mismatches(set(build.images), held)
+            )
+            yield from (f"against the table: {fault}" for fault in faults)
 
 
 def wheel_faults(wheels: Iterable[Path]) -> Iterator[str]:
@@ -57,9 +73,14 @@ def release_gaps(
 def _lacking(
     project: Project, recipe: Recipe, release: Collection[PackageFile], platforms: set[str]
 ) -> Iterator[str]:
+    package = recipe.package
+    platforms = platforms.intersection(package.platforms or platforms)
     subdirs = {s for out in recipe.outputs for s in ({NOARCH} if out.is_noarch else platforms)}
-    for toolkit in project.table.built:
+    for toolkit in project.table.narrowed_to(package).built:
         files = [file for file in release if file.toolkit_tag == toolkit.tag]
-        newest = max([recipe.package.build_number(toolkit), *(f.build_number for f in files)])
-        if missing := subdirs - {file.subdir for file in files if file.build_number == newest}:
-            yield f"{toolkit.tag}_{newest} for {', '.join(sorted(missing))}"
+        newest = max([package.build_number(toolkit), *(file.build_number for file in files)])
+        for abi in package.abis:
+            stem = "_".join([toolkit.tag, *abi.tags, ""])
+            has = {f.subdir for f in files if f.build.startswith(stem) and f.build_number == newest}
+            if missing := subdirs - has:
+                yield f"{stem}{newest} for {', '.join(sorted(missing))}"

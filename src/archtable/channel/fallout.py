@@ -69,7 +69,8 @@ class Catalogue:
     def _fallout(
         self, table: Table, bad: PackageFile, left: list[PackageFile]
     ) -> Iterator[Fallout]:
-        left = [file for file in left if file.subdir == bad.subdir]
+        # A build for another Python or PyTorch is of no use to this one's users.
+        left = [file for file in left if (file.subdir, file.abi_tags) == (bad.subdir, bad.abi_tags)]
         floor, major = self._floor(bad), self._constraint(bad, "cuda-version")
         alike = [file for file in left if self._constraint(file, "cuda-version") == major]
         previous = None

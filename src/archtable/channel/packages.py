@@ -44,6 +44,15 @@ class PackageFile:
         return self.build.partition("_")[0]
 
     @property
+    def abi_tags(self) -> tuple[str, ...]:
+        return tuple(re.findall(r"(?<=_)(?:py|torch)\d+(?=_)", self.build))
+
+    @property
+    def slot(self) -> tuple[str, ...]:
+        """What a later version or a rebuild of it has in common with it."""
+        return self.subdir, self.name, self.toolkit_tag, *self.abi_tags
+
+    @property
     def build_number(self) -> int:
         number = self.build.rpartition("_")[2]
         return int(number) if number.isdecimal() else 0
@@ -67,7 +76,7 @@ def digest_of(path: Path) -> str:
             if name.name == DIGEST_FILE and (
                 name.parts[0] == "share" or name.parts[0].endswith(".dist-info")
             ):
-                return content.read(256).decode().strip()
+                return content.read(256).decode().strip() or sha256_of(path)
     return sha256_of(path)
 
 

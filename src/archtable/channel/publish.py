@@ -70,13 +70,13 @@ def publish(
 
 
 def replace_in_scratch(project: Project, source: Path, channel: Path) -> None:
-    """Put one build into a scratch channel, in place of any other for its recipe and toolkit."""
+    """Put one build into a scratch channel, in place of any other for its variant."""
     new, _ = _gather([source])
     _refuse_any(audit_faults(project, new))
-    slots = {(file.subdir, file.name, file.toolkit_tag) for file in new}
+    slots = {file.slot for file in new}
     with editing(channel) as (index, staging):
         records = stage(new, staging)
-        old = {f for f in packages_in(channel) if (f.subdir, f.name, f.toolkit_tag) in slots}
+        old = {f for f in packages_in(channel) if f.slot in slots}
         # Unlist them first: an index must never give one file's checksum for another.
         index.records = {file: record for file, record in index.records.items() if file not in old}
         index.yanked -= old

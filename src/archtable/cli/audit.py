@@ -6,8 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ..core.errors import InputError
 from ..core.fatbin import Library
 from ..core.versions import Version
+from ..inspect import wrapped
 from ..inspect.audit import survey
 from ..inspect.coverage import WORDS, coverage
 from ..inspect.folders import printable
@@ -22,10 +24,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="a folder; a .conda, .tar.bz2 or .whl; a Linux or Windows library, program, object "
-        "or static archive; a .cubin, .fatbin or .ptx",
+        "or static archive; a .cubin, .fatbin or .ptx; an installed package's record in conda-meta",
     )
     parser.add_argument(
         "--expect", metavar="LIST", help="exit 1 unless each library holds just these"
+    )
+    parser.add_argument(
+        "--wrapped", action="store_true", help="judge each source file by what `wrap` makes of LIST"
     )
     parser.add_argument("--cuda", metavar="V", help="the toolkit, for a LIST such as `all`")
     parser.add_argument(
@@ -39,6 +44,8 @@ def run(options: argparse.Namespace) -> int:
     toolkit = None if options.cuda is None else Version.parse(options.cuda)
     expected = None if options.expect is None else parse_list(table, options.expect, toolkit)
     gpu = None if options.gpu is None else parse_gpu(table, options.gpu)
+    if options.wrapped and not expected:
+        raise InputError("--wrapped has no list to judge by. Give one with --expect.")
     result = survey(options.file)
     libraries: list[dict[str, Any]] = [
         {
@@ -46,7 +53,11 @@ def run(options: argparse.Namespace) -> int:
             "images": image_counts(found.library),
             "intermediate": _intermediate_counts(found.library),
             "has_manifest": found.manifest is not None,
-            "mismatches": found.mismatches(expected),
+            "mismatches": (
+                found.mismatches() + wrapped.mismatches_of(found, result.found, expected)
+                if options.wrapped and expected
+                else found.mismatches(expected)
+            ),
             "coverage": (
                 asdict(coverage(table, found, gpu.capability, None, toolkit=toolkit))
                 if gpu

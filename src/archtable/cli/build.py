@@ -3,19 +3,20 @@
 import argparse
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..build.builders import Builder, BuildFailed
-from ..build.jobs import Job, ToolJob, VariantJob
+from ..build.jobs import THIS_PLATFORM, Job, ToolJob, VariantJob
 from ..build.options import add_build_options
 from ..build.toolbox import CHANNEL
 from ..build.wheels import make_wheel
-from ..channel.publish import Refused
 from ..core.errors import InputError
 from ..core.switches import REQUIRE_GPU, is_on
 from ..core.versions import Version
 from ..generate.outputs import stale_files
 from ..project import TOOL_NAME, Dist, Project
+from ..table.model import Package, Table
 from .building import builder_for, dist_of, showing
 from .common import NO, YES, note, own_project
 from .progress import Progress
@@ -36,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
         for position, job in enumerate(jobs, 1):
             with showing(progress, f"[{position}/{len(jobs)}] {job}"):
                 _build(job, builder, progress, options)
-    except (BuildFailed, Refused) as failure:
+    except BuildFailed as failure:
         note(str(failure))
         return NO
     _say_how_to_install(jobs, dist, options.wheels)
@@ -58,17 +59,36 @@ def _jobs(project: Project, dist: Dist, options: argparse.Namespace) -> list[Job
             f"CUDA {unbuilt[0]} is not built. Use one of {', '.join(map(str, table.built))}, "
             f"or add it with `archtable bump {unbuilt[0]}`."
         )
+    jobs: list[Job] = []
+    for recipe in recipes:
+        own = table.narrowed_to(recipe.package)
+        if reason := _why_left_out(table, recipe.package, toolkits):
+            if options.recipe:
+                raise InputError(f"{recipe.name} {reason}. Change that, or its row in the table.")
+            note(f"{recipe.name} {reason}.")
+            continue
+        variants = [variant for variant in own.variants if variant.toolkit in toolkits]
+        abis = recipe.package.abis
+        jobs += [VariantJob(project, dist, recipe, v, abi) for v in variants for abi in abis]
     # A collection that does not hold the tool has no other way to give it to its users.
     wants_tool = not options.recipe or TOOL_NAME in names or not project.tool_source
-    jobs: list[Job] = [ToolJob(project, dist)] * wants_tool
-    return jobs + [
-        VariantJob(project, dist, r, table.variant(t)) for r in recipes for t in toolkits
-    ]
+    if wants_tool or any(recipe.package.is_upstream for recipe in recipes):
+        jobs.insert(0, ToolJob(project, dist))
+    return jobs
+
+
+def _why_left_out(table: Table, package: Package, toolkits: Sequence[Version]) -> str | None:
+    if package.platforms and THIS_PLATFORM not in package.platforms:
+        return f"is not built on {THIS_PLATFORM}: its row lists {', '.join(package.platforms)}"
+    if set(toolkits).isdisjoint(table.narrowed_to(package).built):
+        return f"is not built with CUDA {toolkits[0]}: {table.why_not_built(package, toolkits[0])}"
+    return None
 
 
 def _build(job: Job, builder: Builder, progress: Progress, options: argparse.Namespace) -> None:
     # A held package may never have met a GPU.
-    must_build = options.force or (isinstance(job, VariantJob) and is_on(REQUIRE_GPU))
+    is_kernel = isinstance(job, VariantJob) and job.recipe.has_manifest
+    must_build = options.force or (is_kernel and is_on(REQUIRE_GPU))
     details = []
     if not must_build and job.current_outputs():
         result = "up to date: the channel holds a build of these sources"
@@ -78,24 +98,30 @@ def _build(job: Job, builder: Builder, progress: Progress, options: argparse.Nam
         result = f"built and tested in {progress.seconds:.0f} s"
     if options.wheels and isinstance(job, VariantJob):
         progress.step("making the wheel")
-        details.append(str(make_wheel(job, builder.toolbox)))
+        no_wheel = "no wheel: an upstream package is linked to conda's libraries"
+        details.append(str(make_wheel(job, builder.toolbox)) if is_kernel else no_wheel)
     progress.finish(result)
     for line in details:
         print(f"    {line}")
 
 
 def _say_how_to_install(jobs: list[Job], dist: Dist, has_wheels: bool) -> None:
-    kernels = [job for job in jobs if isinstance(job, VariantJob)]
-    names = " ".join(dict.fromkeys(job.recipe.name for job in kernels))
+    built = [job for job in jobs if isinstance(job, VariantJob)]
+    kernels = [job for job in built if job.recipe.has_manifest]
     command = f"conda install -c {shlex.quote(dist.channel.as_uri())} -c {CHANNEL}"
-    if not kernels:
-        print(f"\nInstall with:\n  {command} {TOOL_NAME}")
-        return
-    print(f'\nInstall with:\n  {command} {names} "pytorch=*=cuda*"')
-    print("Without an NVIDIA driver, leave the last word out.")
-    if has_wheels:
+    pytorch = ' "pytorch=*=cuda*"' if kernels else ""
+    print(f"\nInstall with:\n  {command} {_names(built) or TOOL_NAME}{pytorch}")
+    if bound := [job for job in built if job.abi.pytorch]:
+        print(f"Without an NVIDIA driver, set CONDA_OVERRIDE_CUDA={bound[-1].variant.toolkit}.")
+    elif kernels:
+        print("Without an NVIDIA driver, leave the last word out.")
+    if has_wheels and kernels:
         print("Or beside a PyTorch from pip, from the index for your driver:")
         for variant in dict.fromkeys(job.variant for job in kernels):
             index = dist.wheels / variant.toolkit.tag.replace("cuda", "cu")
-            command = f"pip install --index-url {shlex.quote(index.as_uri())} {names}"
+            command = f"pip install --index-url {shlex.quote(index.as_uri())} {_names(kernels)}"
             print(f"  {command}  # CUDA {variant.driver_floor} and later")
+
+
+def _names(jobs: list[VariantJob]) -> str:
+    return " ".join(dict.fromkeys(job.recipe.name for job in jobs))

@@ -6,10 +6,14 @@ from pathlib import Path
 from ..core.errors import InputError
 from ..core.targets import spell
 from ..core.versions import Version
+from ..project import Project
 from ..table import bump
+from ..table.edit import TableText
 from ..table.model import Table
 from ..table.nvcc import read_toolkit
-from .common import YES
+from ..upstream.forge import Forge, TorchBuild
+from ..upstream.row import pytorch_gap
+from .common import YES, note, own_project
 from .editing import file_names, save, table_text
 
 
@@ -33,6 +37,7 @@ def run(options: argparse.Namespace) -> int:
             print(f"CUDA {options.version} is already built. Nothing changed.")
             return YES
         old = original.table()
+        text, left_out = _leave_out(own_project(options), text)
         superseded = bump.changed_builds(old, text.table())
         text = bump.raise_numbers(text, superseded + bump.comings_and_goings(old, text.table()))
         project = save(options, text)
@@ -40,23 +45,56 @@ def run(options: argparse.Namespace) -> int:
     new = project.table
     for version in sorted(set(new.built) - set(old.built)):
         _describe_added(old, new, version)
+        for name, reason in left_out.items():
+            print(f"  {name} will not get it: {reason}.")
     for version in sorted(set(old.built) - set(new.built)):
         _describe_dropped(old, new, version)
     for build in superseded:
-        before, after = (table.variant(build.toolkit).driver_floor for table in (old, new))
         name = build.package.name
-        renamed = new.packages[name].build_string(build.toolkit)
+        before, after = (
+            table.narrowed_to(table.packages[name]).variant(build.toolkit).driver_floor
+            for table in (old, new)
+        )
+        renamed = new.packages[name].build_pattern(build.toolkit)
         print(
             f"\n{name} {build.toolkit.tag} becomes {renamed}:"
             f" its driver floor goes from CUDA {before} to {after}."
             f"\n  supersedes: {file_names(project, build)}"
         )
         if after > before:
-            spec = f"{name}=*={build.package.build_string(build.toolkit)}"
+            spec = f"{name}=*={build.package.build_pattern(build.toolkit)}"
             print(
                 f'  older drivers get those until you run: archtable yank "{spec}" --from CHANNEL'
             )
     return YES
+
+
+def _leave_out(old: Project, text: TableText) -> tuple[TableText, dict[str, str]]:
+    """Why each package does not get the new toolkit. A row that would promise it is narrowed."""
+    table, reasons = text.table(), {}
+    for toolkit in set(table.built) - set(old.table.built):
+        builds = _cuda_pytorches(old)
+        for package in table.packages.values():
+            gap = pytorch_gap(table, package, toolkit, builds) if builds is not None else None
+            if toolkit not in table.narrowed_to(package).built:
+                reasons[package.name] = gap or table.why_not_built(package, toolkit)
+            elif gap and package.toolkits:
+                note(f"{package.name} lists CUDA {toolkit}, but {gap}. Take it out of its row.")
+            elif gap:
+                text = text.with_own_toolkits(package.name, old.table.built)
+                reasons[package.name] = gap
+    return text, reasons
+
+
+def _cuda_pytorches(project: Project) -> list[TorchBuild] | None:
+    table = project.table
+    bound = [package for package in table.packages.values() if package.pytorches]
+    platforms = {each for package in bound for each in table.narrowed_to(package).platforms}
+    try:
+        return Forge(project.repodata_cache, sorted(platforms)).cuda_pytorches() if bound else []
+    except InputError as error:
+        note(f"{error} Whether it has a PyTorch for the new toolkit is not checked.")
+        return None
 
 
 def _describe_added(old: Table, new: Table, version: Version) -> None:

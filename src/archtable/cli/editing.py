@@ -34,5 +34,5 @@ def save(options: argparse.Namespace, text: TableText) -> Project:
 
 
 def file_names(project: Project, old: Superseded) -> str:
-    recipe, build = project.recipe(old.package.name), old.package.build_string(old.toolkit)
+    recipe, build = project.recipe(old.package.name), old.package.build_pattern(old.toolkit)
     return ", ".join(f"{out.name}-{recipe.version or '*'}-{build}.conda" for out in recipe.outputs)

@@ -20,7 +20,8 @@ def run(options: argparse.Namespace) -> int:
     dist, builder = dist_of(project, options), builder_for(project, "rattler-build", progress)
     variants = [gpu_kit.special_variant(project.table, request) for request in options.also]
     gpu_kit.start_kit(project, dist)
-    for job in (VariantJob(project, dist, r, v) for v in variants for r in project.recipes):
+    kernels = [recipe for recipe in project.recipes if recipe.has_manifest]
+    for job in (VariantJob(project, dist, r, v) for v in variants for r in kernels):
         try:
             with showing(progress, f"{job}, for {spell(job.variant.targets)}"):
                 gpu_kit.add_to_kit(job, builder)

@@ -20,14 +20,20 @@ def run(options: argparse.Namespace) -> int:
             "platform": platform,
             "variant": str(project.variant_file(variant.toolkit).relative_to(project.root)),
             "images": spell(variant.build_of(package).images),
+            **{
+                key: ";".join(map(str, versions))
+                for key, versions in (("python", package.pythons), ("pytorch", package.pytorches))
+                if versions
+            },
         }
         for package in table.packages.values()
-        for variant in table.variants
-        for platform in table.platforms
+        for variant in table.narrowed_to(package).variants
+        for platform in table.narrowed_to(package).platforms
     ]
     if options.json:
         print_json(include=rows)
     else:
         for row in rows:
-            print("{recipe:<14} {cuda:<6} {platform:<14} {images}".format(**row))
+            abis = "".join(f"  {key} {row[key]}" for key in ("python", "pytorch") if key in row)
+            print("{recipe:<14} {cuda:<6} {platform:<14} {images}".format(**row) + abis)
     return YES

@@ -16,9 +16,9 @@ def run(options: argparse.Namespace) -> int:
     with table_text(options) as text:
         table = text.table()
         package = table.package(Path(options.recipe).name)  # recipes/NAME/ will do
-        superseded = [Superseded(package, toolkit) for toolkit in table.built]
+        superseded = [Superseded(package, toolkit) for toolkit in table.narrowed_to(package).built]
         project = save(options, raise_numbers(text, superseded))
     rebuilt = project.table.package(package.name)
     for old in superseded:
-        print(f"{rebuilt.build_string(old.toolkit)} supersedes {file_names(project, old)}")
+        print(f"{rebuilt.build_pattern(old.toolkit)} supersedes {file_names(project, old)}")
     return YES

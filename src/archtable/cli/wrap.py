@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..build.wrap.command import NvccCall, Wrap
 from ..core.errors import InputError
-from ..core.targets import Target, spell
+from ..core.targets import Target, as_pytorch_builds, spell
 from ..core.versions import Version
 from ..kernel.backend.toolchain import find_nvcc
 from ..table.arch_lists import check_list, parse_list
@@ -54,13 +54,13 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _targets(table: Table, toolkit: Version, options: argparse.Namespace) -> tuple[Target, ...]:
-    variant = table.variant(toolkit)
     if options.archs is not None:
         targets = parse_list(table, options.archs, toolkit)
     elif options.package:
-        targets = variant.build_of(table.package(options.package)).images
+        package = table.package(options.package)
+        targets = table.narrowed_to(package).variant(toolkit).build_of(package).images
     else:
-        targets = variant.targets
+        targets = table.variant(toolkit).targets
     if not targets:
         raise InputError(
             f"CUDA {toolkit} has none of the table's targets. Give a list with --archs."
@@ -78,7 +78,7 @@ def _report(
             "by a path of its own. Check what it made with `archtable audit`."
         ]
     wanted = set(map(str, targets))
-    allowed = wanted | {str(target.cubin) for target in targets}  # PyTorch adds PTX's cubin
+    allowed = [wanted, set(map(str, as_pytorch_builds(targets)))]
     sources: dict[str, dict[str, None]] = defaultdict(dict)
     for call in calls:
         asked, built = (";".join(each) or "nvcc's default" for each in (call.asked, call.built))
@@ -86,7 +86,7 @@ def _report(
             sources[f"replaced {asked} with {built}"][call.source] = None
         elif force and not set(call.built) <= wanted:
             sources[f"left {asked}, as nvcc takes one target for such output,"][call.source] = None
-        elif not force and not wanted <= set(call.built) <= allowed:
+        elif not force and set(call.built) not in allowed:
             sources[f"the build ignored the list (pass --force), and took {asked}"][call.source] = (
                 None
             )

@@ -63,5 +63,11 @@ def spell_for_pytorch(targets: Collection[Target]) -> str:
     return ";".join(each.dotted + "+PTX" * (each.ptx in targets) for each in cubins)
 
 
+def as_pytorch_builds(targets: Iterable[Target]) -> set[Target]:
+    """Its builder rejects `f`, and the plain target's code runs on the same GPUs."""
+    taken = {replace(each, suffix="") if each.suffix == "f" else each for each in targets}
+    return taken | {each.cubin for each in taken}
+
+
 def spell_for_cmake(targets: Iterable[Target]) -> str:
     return ";".join(f"{each.number}-{'virtual' if each.is_ptx else 'real'}" for each in targets)

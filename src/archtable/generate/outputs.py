@@ -12,7 +12,7 @@ from ..project import TOOL_NAME, Project
 from ..recipe import CONFIG_FILE
 from ..sources import refuse_flattened_link
 from ..version import VERSION
-from . import variants
+from . import own_keys, variants
 from .changes import Change, content_of
 from .embedded_copy import stale_copy
 from .support_page import support_page
@@ -40,6 +40,11 @@ def stale_files(project: Project) -> Stale:
         if old == new:
             continue
         origin = _origin(name, old) if old is not None else "sealed"
+        if old and new and path.name == CONFIG_FILE and origin != "sealed":
+            rest, own = own_keys.split_off(old, new)
+            if rest == new:
+                continue
+            origin, new = _origin(name, rest), new + own
         if path == project.support_page and origin == "foreign":
             stale.foreign_page = path
         elif new is not None:

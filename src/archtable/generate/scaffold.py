@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import keyword
 import os
+import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from ..project import TOOL_NAME, Project
 from ..recipe import Recipe
 from ..sources import TOOL, all_files
 from ..table.load import load
+from ..table.model import Package, module_name
 
 _TEMPLATES = Path(__file__).with_name("templates")
 # A package of one of these names would hide, or be hidden by, what its own build needs.
@@ -23,9 +25,8 @@ _TAKEN = {TOOL_NAME, "torch", "pytorch", "python", "pip", "ninja", "ccache", "se
 _TAKEN |= {"yaml", "pyyaml", "numpy", "common", "csrc", "build", "dist", "cuda", "aten", "prim"}
 _LINKED_SOURCES = """\
   - path: ../../src/archtable
-    @folder_key@: src/archtable
-  - path: ../../LICENSE
-"""
+    {folder_key}: src/archtable
+  - path: ../../LICENSE"""
 
 
 def collection_files(root: Path) -> dict[Path, bytes]:
@@ -36,23 +37,22 @@ def collection_files(root: Path) -> dict[Path, bytes]:
     values = {key: ", ".join(map(str, items)) for key, items in lists.items()}
     values |= {"gcc": str(table.gcc), "glibc": str(table.glibc)}
     return {
-        project.table_file: _filled("archs.yaml", **values),
+        project.table_file: filled("archs.yaml", **values),
         project.workflow: workflow("${{ vars.ARCHTABLE_SOURCE }}"),
-        root / ".gitignore": _filled("gitignore"),
+        root / ".gitignore": filled("gitignore"),
     }
 
 
 def workflow(tool_source: str) -> bytes:
-    return _filled("channel.yml", tool_source=tool_source)
+    return filled("channel.yml", tool_source=tool_source)
 
 
 def recipe_files(project: Project, recipe: Recipe, summary: str) -> dict[Path, bytes]:
     sources = _LINKED_SOURCES if project.tool_source else ""
     return {
-        recipe.folder / name: _filled(
+        recipe.folder / name: filled(
             f"recipe/{name}",
-            linked_sources=sources,
-            folder_key=key,
+            linked_sources=sources.format(folder_key=key),
             summary=summary,
             **_names(recipe),
         )
@@ -60,15 +60,17 @@ def recipe_files(project: Project, recipe: Recipe, summary: str) -> dict[Path, b
     }
 
 
-def check_new_name(project: Project, recipe: Recipe) -> None:
+def check_new_name(project: Project, name: str, *, with_library: bool) -> None:
+    recipe = Recipe(Package(name), project.root)
     module = recipe.module
     if recipe.name in _TAKEN or module in sys.stdlib_module_names or keyword.iskeyword(module):
         raise InputError(f"{recipe.name} is a name that Python or the build uses. Choose another.")
-    for output in recipe.outputs:
-        if other := project.recipe_of(output.name):
-            raise InputError(
-                f"the recipe {other.name} already makes {output.name}. Choose another."
-            )
+    outputs = [module, f"lib{module}"] if with_library else [module]
+    for other in project.recipes:
+        for output in other.outputs:
+            if module_name(output.name) in outputs:
+                fix = "Choose another." if with_library else f"Edit {other.folder} instead."
+                raise InputError(f"the recipe {other.name} already makes {output.name}. {fix}")
     for folder in (recipe.kernel_folder, recipe.folder):
         if os.path.lexists(folder):
             raise InputError(f"{folder} already exists. Choose another name, or move it away.")
@@ -76,20 +78,26 @@ def check_new_name(project: Project, recipe: Recipe) -> None:
 
 @contextmanager
 def new_kernel(project: Project, recipe: Recipe) -> Iterator[Iterable[Path]]:
-    """Write the package and its recipe, and take them away again if the body fails."""
     files = recipe_files(project, recipe, f"{recipe.name}, a CUDA extension for PyTorch")
     files[recipe.kernel_folder / "LICENSE"] = (TOOL / "LICENSE").read_bytes()
     for path in all_files(_TEMPLATES / "kernel"):
         template = path.with_suffix("")
         place = str(template).replace("MODULE", recipe.module)
-        files[recipe.kernel_folder / place] = _filled(f"kernel/{template}", **_names(recipe))
-    try:
-        replace_all(files)
+        files[recipe.kernel_folder / place] = filled(f"kernel/{template}", **_names(recipe))
+    with new_files(recipe, files):
         if source := project.tool_source:
             recipe.embedded_tool.symlink_to(os.path.relpath(source, recipe.embedded_tool.parent))
         else:
             recipe.embedded_tool.mkdir()  # `generate` fills it
         yield files
+
+
+@contextmanager
+def new_files(recipe: Recipe, files: Mapping[Path, bytes]) -> Iterator[None]:
+    """Write them into the recipe's new folders, and take those away again if the body fails."""
+    try:
+        replace_all(files)
+        yield
     except BaseException:
         for folder in (recipe.kernel_folder, recipe.folder):
             shutil.rmtree(folder, ignore_errors=True)
@@ -100,9 +108,9 @@ def _names(recipe: Recipe) -> dict[str, str]:
     return {"name": recipe.name, "module": recipe.module}
 
 
-def _filled(template: str, **values: str) -> bytes:
+def filled(template: str, **values: str) -> bytes:
     """Recipes and workflows use both $ and braces, so a placeholder is written @name@."""
     text = (_TEMPLATES / f"{template}.in").read_text("utf-8")
-    for key, value in values.items():
-        text = text.replace(f"@{key}@", value)
-    return text.encode()
+    text = re.sub(r"(?m)^@(\w+)@\n", lambda line: line[0] if values[line[1]] else "", text)
+    # In one pass, so that a placeholder inside a value stays text.
+    return re.sub(r"@(\w+)@", lambda place: values[place[1]], text).encode()

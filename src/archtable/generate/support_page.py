@@ -1,5 +1,6 @@
 """The support page: which build each driver gets, and what each GPU gets from each build."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from ..core.builds import Build
@@ -7,7 +8,7 @@ from ..core.versions import Capability, Version
 from ..project import Project
 from ..recipe import Recipe
 from ..table.drivers import lowest_driver
-from ..table.model import Table
+from ..table.model import Package, Table
 
 _DRIVERS = """\
 # GPU support
@@ -47,8 +48,25 @@ def support_page(project: Project) -> str:
             ]
             for gpu, names in table.gpus.items()
         ]
-        lines += [f"### {recipe.name}\n", *_markdown(rows)]
+        lines += [f"### {recipe.name}\n", *_particulars(table, recipe.package), *_markdown(rows)]
     return "\n".join([*lines, _NAMES, *_markdown(list(_name_rows(table)))])
+
+
+def _particulars(table: Table, package: Package) -> Iterator[str]:
+    own = table.narrowed_to(package)
+    lists = {"Python": package.pythons, "PyTorch": package.pytorches, "": package.platforms}
+    named = [f"{what} {', '.join(map(str, each))}".strip() for what, each in lists.items() if each]
+    if named:
+        yield f"Built for {'; '.join(named)}.\n"
+    if package.support_note:
+        yield (
+            textwrap.fill(package.support_note, 100, break_on_hyphens=False, break_long_words=False)
+            + "\n"
+        )
+    if package.is_upstream:
+        yield "It has no fallback. Where no image fits, its GPU calls fail.\n"
+    if own.built != table.built or package.pytorches:
+        yield from _markdown(list(_driver_rows(own, needs_driver=bool(package.pytorches))))
 
 
 def _name_rows(table: Table) -> Iterator[list[str]]:
@@ -61,7 +79,7 @@ def _name_rows(table: Table) -> Iterator[list[str]]:
         yield [str(gpu), drivers, ", ".join(names)]
 
 
-def _driver_rows(table: Table) -> Iterator[list[str]]:
+def _driver_rows(table: Table, *, needs_driver: bool = False) -> Iterator[list[str]]:
     variants = table.variants
     yield ["the driver's CUDA, in `nvidia-smi`", "driver release", "build"]
     yield [f"below {variants[0].driver_floor}", "", "refused, in a message that names `__cuda`"]
@@ -69,7 +87,8 @@ def _driver_rows(table: Table) -> Iterator[list[str]]:
         floor = variant.driver_floor
         span = f"{floor}, up to but not {later.driver_floor}" if later else f"{floor} and later"
         yield [span, f"from {table.driver_for(floor)}", variant.toolkit.tag]
-    yield ["no driver", "", variants[-1].toolkit.tag]
+    refused = "refused, unless `CONDA_OVERRIDE_CUDA` names one"
+    yield ["no driver", "", refused if needs_driver else variants[-1].toolkit.tag]
 
 
 def _markdown(rows: Sequence[Sequence[str]]) -> list[str]:

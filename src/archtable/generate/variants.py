@@ -8,41 +8,90 @@ looks its values up in the `_by_toolkit` keys.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ..core.targets import spell
+from ..core.targets import Target, as_pytorch_builds, spell, spell_for_cmake, spell_for_pytorch
 from ..project import Project
 from ..recipe import Recipe
-from ..table.model import Variant
+from ..table.model import Abi, Variant
+
+_Row = dict[str, str]
 
 _LOOKUP = "_by_toolkit"
 _CUDA_ENABLED = '  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]'
 _CUDA_DISABLED = _CUDA_ENABLED.replace("==", "!=")
 _TOOLKIT = "cuda_compiler_version"
 _GCC_KEYS = [f"{language}_compiler_version" for language in ("c", "cxx", "fortran")]
-_COMPILERS = {"c_stdlib": ["sysroot"], "cxx_compiler": ["gxx"], "cuda_compiler": ["cuda-nvcc"]}
+_COMPILERS = {
+    "c_stdlib": ["sysroot"],
+    "c_compiler": ["gcc"],
+    "cxx_compiler": ["gxx"],
+    "cuda_compiler": ["cuda-nvcc"],
+}
 
 
-def variant_file(project: Project, variant: Variant) -> str:
-    keys, zipped = _all_recipes_keys(project, [variant])
-    # One variant needs no zipping, and must not clash with the pinning's.
-    return _text(_block(keys), [line + _CUDA_DISABLED for line in _zip(zipped)])
+def variant_file(project: Project, variant: Variant, overrides: _Row | None = None) -> str:
+    row = _shared_row(project, variant)
+    # One variant needs no zipping, and must not clash with the pinning's. A group of other keys
+    # than these would not narrow a recipe of release 0.1.0.
+    zipped = [line + _CUDA_DISABLED for line in _zip(row)]
+    row |= _spellings("cuda_archs", variant.targets)
+    for recipe in project.recipes:
+        for own in _variants(project, recipe):
+            if own.toolkit == variant.toolkit and (recipe.package.is_upstream or own != variant):
+                row |= _own_row(recipe, own)
+    keys = _columns([row]) | _versions(project.recipes) | _COMPILERS | _host_versions([variant])
+    keys |= _columns([overrides or {}])
+    return _text(_block(keys), zipped)
+
+
+def job_file(project: Project, recipe: Recipe, variant: Variant, abi: Abi) -> str:
+    """Narrows a recipe to one build."""
+    row = _recipe_row(recipe, variant) | _own_row(recipe, variant)
+    if recipe.package.is_upstream:
+        row |= {key: values[0] for key, values in _abi_keys([abi]).items()}
+        row["source_digest"] = recipe.digest(variant)
+    return variant_file(project, variant, row)
 
 
 def recipe_config(project: Project, recipe: Recipe) -> str:
-    variants = project.table.variants
-    return _lookup_config(recipe, variants) if _LOOKUP in recipe.text else _zipped_config(project)
+    variants = _variants(project, recipe)
+    if _LOOKUP in recipe.text:
+        return _lookup_config(recipe, variants)
+    if recipe.package.is_upstream:
+        columns = _columns([_recipe_row(recipe, variant) for variant in variants])
+        keys = columns | _abi_keys(recipe.package.abis) | _COMPILERS | _host_versions(variants)
+        return _text(_block(keys), _zip(columns))
+    return _zipped_config(project, variants)
+
+
+def generated_among(keys: Collection[str]) -> set[str]:
+    """Those that this module wrote, in any release and for any package, going by their names."""
+    numbers = (re.fullmatch(rf"(\w+)_build_number({_LOOKUP})?", key) for key in keys)
+    modules = "|".join(match[1] for match in numbers if match)
+    names = [
+        rf"cuda_(archs|driver_floor|compiler_version)|(cuda_archs|({modules})_images)_(torch|cmake)",
+        rf"({modules})_(images|archs|driver_floor|build_number|version)",
+        *(*_COMPILERS, *_GCC_KEYS, "c_stdlib_version", "zip_keys"),
+    ]
+    return {key for key in keys if re.fullmatch("|".join(names), key.removesuffix(_LOOKUP))}
+
+
+def _variants(project: Project, recipe: Recipe) -> Sequence[Variant]:
+    return project.table.narrowed_to(recipe.package).variants
 
 
 def _lookup_config(recipe: Recipe, variants: Sequence[Variant]) -> str:
-    rows = [_toolkit_keys([recipe], variant) for variant in variants]
+    rows = [_recipe_row(recipe, variant) for variant in variants]
     lookups = {
         key + _LOOKUP: [" ".join(f"{row[_TOOLKIT]}={row[key]}" for row in rows)]
         for key in rows[0]
         if key != _TOOLKIT
     }
     toolkits = {_TOOLKIT: [row[_TOOLKIT] for row in rows]}
-    lines = _block({**toolkits, **lookups, **_versions([recipe]), **_COMPILERS})
+    abis = _abi_keys(recipe.package.abis)
+    lines = _block({**toolkits, **lookups, **abis, **_versions([recipe]), **_COMPILERS})
     lines.append("# With CF_CUDA_ENABLED, conda-forge's pinning zips these to the toolkit.")
     host = _host_versions(variants)
     for key, values in host.items():
@@ -51,22 +100,13 @@ def _lookup_config(recipe: Recipe, variants: Sequence[Variant]) -> str:
     return _text(lines, [line + _CUDA_ENABLED for line in _zip([*host, _TOOLKIT])])
 
 
-def _zipped_config(project: Project) -> str:
+def _zipped_config(project: Project, variants: Sequence[Variant]) -> str:
     """For a recipe that uses the keys themselves, as those of release 0.1.0 do."""
-    variants = project.table.variants
-    keys, zipped = _all_recipes_keys(project, variants)
+    columns = _columns([_shared_row(project, variant) for variant in variants])
+    keys = columns | _versions(project.recipes) | _COMPILERS | _host_versions(variants)
     # Variant files from release 0.1.0 zip the C++ compiler to the toolkit, so it needs as many.
     keys |= {key: keys[key] * len(variants) for key in _GCC_KEYS}
-    return _text(_block(keys), _zip(zipped, _GCC_KEYS))
-
-
-def _all_recipes_keys(
-    project: Project, variants: Sequence[Variant]
-) -> tuple[dict[str, list[str]], list[str]]:
-    """And those that vary by toolkit. -m narrows a zipped group only if it has all its keys."""
-    rows = [_toolkit_keys(project.recipes, variant) for variant in variants]
-    columns = {key: [row[key] for row in rows] for key in rows[0]}
-    return columns | _versions(project.recipes) | _COMPILERS | _host_versions(variants), [*columns]
+    return _text(_block(keys), _zip(columns, _GCC_KEYS))
 
 
 def keys_file(keys: Mapping[str, str]) -> str:
@@ -83,17 +123,70 @@ def _versions(recipes: Iterable[Recipe]) -> dict[str, list[str]]:
     return {f"{each.module}_version": [each.version] for each in recipes if each.version}
 
 
-def _toolkit_keys(recipes: Iterable[Recipe], variant: Variant) -> dict[str, str]:
-    floor = variant.driver_floor
+def _abi_keys(abis: Sequence[Abi]) -> dict[str, list[str]]:
+    pythons = list(dict.fromkeys(str(abi.python) for abi in abis if abi.python))
     keys = {
+        "python": pythons,
+        "is_python_min": ["false"] * len(pythons),  # the pinning zips it to `python`
+        "pytorch": list(dict.fromkeys(str(abi.pytorch) for abi in abis if abi.pytorch)),
+    }
+    return {key: values for key, values in keys.items() if values}
+
+
+def _shared_row(project: Project, variant: Variant) -> _Row:
+    """-m narrows a zipped group only if it has all its keys, so each has every kernel package's."""
+    row = _toolkit_row(variant)
+    for recipe in project.recipes:
+        if not recipe.package.is_upstream:
+            own = project.table.narrowed_to(recipe.package)
+            is_narrowed = own.targets != project.table.targets
+            row |= _package_row(recipe, own.variant(variant.toolkit) if is_narrowed else variant)
+    return row
+
+
+def _recipe_row(recipe: Recipe, variant: Variant) -> _Row:
+    row = _toolkit_row(variant) | _spellings("cuda_archs", variant.targets)
+    own = _own_row if recipe.package.is_upstream else _package_row
+    return row | own(recipe, variant)
+
+
+def _toolkit_row(variant: Variant) -> _Row:
+    return {
         _TOOLKIT: str(variant.toolkit),
         "cuda_archs": spell(variant.targets),
-        "cuda_driver_floor": str(floor if floor.minor else floor.major),
+        "cuda_driver_floor": _floor(variant),
     }
-    for recipe in recipes:
-        keys[f"{recipe.module}_images"] = spell(variant.build_of(recipe.package).images)
-        keys[f"{recipe.module}_build_number"] = str(recipe.package.build_number(variant.toolkit))
-    return keys
+
+
+def _package_row(recipe: Recipe, variant: Variant) -> _Row:
+    return {
+        f"{recipe.module}_images": spell(variant.build_of(recipe.package).images),
+        f"{recipe.module}_build_number": str(recipe.package.build_number(variant.toolkit)),
+    }
+
+
+def _own_row(recipe: Recipe, variant: Variant) -> _Row:
+    """For a package to which a variant file's list and floor may not apply."""
+    row = _package_row(recipe, variant) | {f"{recipe.module}_driver_floor": _floor(variant)}
+    if recipe.package.is_upstream:
+        return row | _spellings(f"{recipe.module}_images", variant.targets)
+    return row | {f"{recipe.module}_archs": spell(variant.targets)}
+
+
+def _spellings(key: str, targets: Collection[Target]) -> _Row:
+    return {
+        f"{key}_torch": spell_for_pytorch(as_pytorch_builds(targets)),
+        f"{key}_cmake": spell_for_cmake(targets),
+    }
+
+
+def _floor(variant: Variant) -> str:
+    floor = variant.driver_floor
+    return str(floor if floor.minor else floor.major)
+
+
+def _columns(rows: Sequence[_Row]) -> dict[str, list[str]]:
+    return {key: [row[key] for row in rows] for key in rows[0]}
 
 
 def _block(keys: Mapping[str, Sequence[str]]) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shutil
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import IO
@@ -79,6 +81,8 @@ def survey(path: Path) -> Survey:
         raise InputError(f"{path} is not a file or a folder. Check the path.")
     if path.name.endswith(archives.SUFFIXES):
         return _archive(path)
+    if path.suffix == ".json" and path.absolute().parent.name == "conda-meta":
+        return _installed(path)
     result = Survey()
     try:
         _add_file(result, path, str(path))
@@ -127,7 +131,16 @@ def _add_file(result: Survey, path: Path, name: str) -> None:
         result.found.append(found)
 
 
-def _folder(folder: Path) -> Survey:
+def _installed(record: Path) -> Survey:
+    prefix = record.absolute().parent.parent
+    try:
+        paths = [prefix / name for name in json.loads(record.read_bytes())["files"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{record} lists no files. Install the package again.") from None
+    return _folder(prefix, [path for path in paths if not path.is_symlink()])
+
+
+def _folder(folder: Path, only: Iterable[Path] | None = None) -> Survey:
     result = Survey()
 
     def note_error(error: OSError) -> None:
@@ -137,7 +150,7 @@ def _folder(folder: Path) -> Survey:
         elif may_hold_code(path.name, b""):
             result.note(path.relative_to(folder), UnsupportedError("it is a link to nothing"))
 
-    paths = sorted(files_in(folder, note_error))
+    paths = sorted(files_in(folder, note_error) if only is None else only)
     promises = []
     for path in paths:
         name = path.relative_to(folder)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..core.builds import Build
 from ..core.errors import InputError
 from ..core.versions import Version
 from .edit import TableText
 from .model import REBUILDS_PER_TOOLKIT, Package, Table, Toolkit
+
+_Builds = dict[Version, Build]
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,9 @@ def changed_builds(old: Table, new: Table) -> list[Superseded]:
     """Builds whose images or driver floor changed. A published file must keep its meaning."""
     return [
         Superseded(package, toolkit)
-        for package in old.packages.values()
-        for toolkit in old.built
-        if toolkit in new.built
-        and old.variant(toolkit).build_of(package) != new.variant(toolkit).build_of(package)
+        for package, before, after in _builds(old, new)
+        for toolkit in before
+        if toolkit in after and before[toolkit] != after[toolkit]
     ]
 
 
@@ -74,10 +77,19 @@ def comings_and_goings(old: Table, new: Table) -> list[Superseded]:
     """
     return [
         Superseded(package, toolkit)
-        for toolkit in sorted(set(old.built) ^ set(new.built))
-        if (old if toolkit in old.built else new).variant(toolkit).driver_floor != toolkit
-        for package in old.packages.values()
+        for package, before, after in _builds(old, new)
+        for toolkit in sorted(before.keys() ^ after.keys())
+        if (before | after)[toolkit].driver_floor != toolkit
     ]
+
+
+def _builds(old: Table, new: Table) -> Iterator[tuple[Package, _Builds, _Builds]]:
+    for name, package in old.packages.items():
+        before, after = (
+            {build.toolkit: build for build in table.builds_of(table.packages[name])}
+            for table in (old, new)
+        )
+        yield package, before, after
 
 
 def raise_numbers(text: TableText, builds: list[Superseded]) -> TableText:

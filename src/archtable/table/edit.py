@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ..core.targets import Target
@@ -31,11 +31,12 @@ class TableText:
         return replace(self, text=Entries(self.text, parent).without(list(items).index(version)))
 
     def with_toolkit(self, toolkit: Toolkit, previous: frozenset[Target]) -> TableText:
-        def listed(key: str, targets: Iterable[Target]) -> str:
-            return f"{key}: [{', '.join(target.number for target in sorted(targets))}]"
-
         changes = {"adds": toolkit.targets - previous, "drops": previous - toolkit.targets}
-        row = ", ".join(listed(key, targets) for key, targets in changes.items() if targets)
+        row = ", ".join(
+            _list(key, (target.number for target in sorted(targets)))
+            for key, targets in changes.items()
+            if targets
+        )
         entry, root = f"{toolkit.version}: {{{row}}}", self._node()
         if "toolkits" in root.entries(str):
             return self._insert_in_order(self._node("toolkits"), toolkit.version, entry)
@@ -53,12 +54,26 @@ class TableText:
             return replace(self, text=f"{self.text[:start]}{count}{self.text[end:]}")
         return self._insert_in_order(rebuilds, version, entry)
 
+    def with_own_toolkits(self, package: str, toolkits: Iterable[Version]) -> TableText:
+        return self._insert(self._node("packages", package), 0, _list("toolkits", toolkits))
+
     def with_package(self, name: str, group: str) -> TableText:
         """`group` is the text of its one kernel group."""
+        return self._with_row(
+            f"{name}:\n  groups:\n    {group}", f"{name}: {{groups: {{{group}}}}}"
+        )
+
+    def with_upstream(self, name: str, lists: Mapping[str, Iterable[object]]) -> TableText:
+        keys = [_list(key, values) for key, values in lists.items()]
+        in_brackets = f"{name}: {{{', '.join(keys)}}}"
+        return self._with_row(
+            "\n  ".join([f"{name}:", *keys]) if keys else in_brackets, in_brackets
+        )
+
+    def _with_row(self, entry: str, in_brackets: str) -> TableText:
         root, packages = self._node(), self._node("packages")
         if root.is_flow or (packages.is_flow and packages.children):
-            return self._insert(packages, 0, f"{name}: {{groups: {{{group}}}}}")
-        entry = f"{name}:\n  groups:\n    {group}"
+            return self._insert(packages, 0, in_brackets)
         if packages.children:
             return self._insert(packages, len(packages.entries(str)), entry)
         # Give the empty section a first entry of its own lines.
@@ -83,6 +98,10 @@ class TableText:
 
     def _insert(self, parent: Node, position: int, entry: str) -> TableText:
         return replace(self, text=Entries(self.text, parent).with_entry(position, entry))
+
+
+def _list(key: str, values: Iterable[object]) -> str:
+    return f"{key}: [{', '.join(map(str, values))}]"
 
 
 def _unshared(node: Node) -> Node:

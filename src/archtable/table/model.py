@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..core.builds import Build, Group
 from ..core.errors import InputError, quoted, suggest
@@ -12,6 +12,11 @@ from ..core.targets import Target
 from ..core.versions import Capability, Version
 
 REBUILDS_PER_TOOLKIT = 1000
+
+
+def module_name(package: str) -> str:
+    """Also the start of its variant keys."""
+    return package.replace("-", "_")
 
 
 @dataclass(frozen=True)
@@ -76,10 +81,44 @@ class GroupSpec:
 
 
 @dataclass(frozen=True)
+class Abi:
+    """What an upstream package is compiled against, besides CUDA."""
+
+    python: Version | None = None
+    pytorch: Version | None = None
+
+    @property
+    def tags(self) -> list[str]:
+        parts = {"py": self.python, "torch": self.pytorch}
+        return [f"{name}{each.major}{each.minor}" for name, each in parts.items() if each]
+
+
+@dataclass(frozen=True)
 class Package:
     name: str
-    groups: tuple[GroupSpec, ...]
-    rebuilds: Mapping[Version, int]
+    groups: tuple[GroupSpec, ...] = ()  # an upstream package has none
+    rebuilds: Mapping[Version, int] = field(default_factory=dict)
+    # Where one of these is empty, the table's `build` decides.
+    toolkits: tuple[Version, ...] = ()
+    targets: tuple[Target, ...] = ()
+    platforms: tuple[str, ...] = ()
+    needs: tuple[Feature, ...] = ()
+    pythons: tuple[Version, ...] = ()
+    pytorches: tuple[Version, ...] = ()
+    support_note: str | None = None
+
+    @property
+    def is_upstream(self) -> bool:
+        return not self.groups
+
+    @property
+    def abis(self) -> list[Abi]:
+        """A kernel package has the one that binds it to nothing."""
+        return [
+            Abi(python, pytorch)
+            for pytorch in self.pytorches or [None]
+            for python in self.pythons or [None]
+        ]
 
     def groups_for(self, toolkit: Version) -> list[GroupSpec]:
         return [group for group in self.groups if (group.first_toolkit or toolkit) <= toolkit]
@@ -89,15 +128,20 @@ class Package:
         return min(g.first_toolkit or Version(0, 0) for g in self.groups if not g.adds_to)
 
     def flags(self, group: str) -> tuple[str, ...]:
-        return next(each.flags for each in self.groups if each.name == group)
+        return next((each.flags for each in self.groups if each.name == group), ())
 
     def build_number(self, toolkit: Version) -> int:
         """Rises with the toolkit, so that the solver takes the newest that the driver allows."""
         rank = toolkit.major * 100 + toolkit.minor
         return rank * REBUILDS_PER_TOOLKIT + self.rebuilds.get(toolkit, 0)
 
-    def build_string(self, toolkit: Version) -> str:
-        return f"{toolkit.tag}_{self.build_number(toolkit)}"
+    def build_string(self, toolkit: Version, abi: Abi | None = None) -> str:
+        return "_".join([toolkit.tag, *(abi.tags if abi else ()), str(self.build_number(toolkit))])
+
+    def build_pattern(self, toolkit: Version) -> str:
+        """Matches the build strings of all its ABIs."""
+        between = "*_" if self.pythons else ""
+        return f"{toolkit.tag}_{between}{self.build_number(toolkit)}"
 
 
 @dataclass(frozen=True)
@@ -109,6 +153,8 @@ class Variant:
     glibc: Version
 
     def build_of(self, package: Package) -> Build:
+        if package.is_upstream:
+            return Build(self.toolkit, self.driver_floor, (Group(package.name, self.targets),))
         selected = (spec.select(self.targets) for spec in package.groups_for(self.toolkit))
         groups = {group.name: group for group in selected if group.images}
         usable = (group for group in groups.values() if (group.adds_to or group.name) in groups)
@@ -153,6 +199,24 @@ class Table:
             raise InputError(f"the table has no package {quoted(name)}. {fix}")
         return self.packages[name]
 
+    def narrowed_to(self, package: Package) -> Table:
+        """With that package's own toolkits, targets and platforms as what is built."""
+        targets = tuple(
+            target
+            for target in package.targets or self.targets
+            if all(need.is_in(target) for need in package.needs)
+        )
+        built = [each for each in self.built if each in (package.toolkits or self.built)]
+        if package.is_upstream or package.targets or package.needs:
+            built = [each for each in built if any(map(self.toolkit(each).has, targets))]
+        platforms = package.platforms or self.platforms
+        return replace(self, built=tuple(built), targets=targets, platforms=platforms)
+
+    def why_not_built(self, package: Package, toolkit: Version) -> str:
+        if package.toolkits and toolkit not in package.toolkits:
+            return f"its row lists the toolkits {', '.join(map(str, package.toolkits))}"
+        return f"CUDA {toolkit} has none of its targets"
+
     def variant(self, version: Version) -> Variant:
         toolkit = self.toolkit(version)
         # Cubins run on any driver of their major, so its oldest build serves all older drivers.
@@ -170,7 +234,7 @@ class Table:
         return tuple(map(self.variant, self.built))
 
     def builds_of(self, package: Package) -> tuple[Build, ...]:
-        return tuple(variant.build_of(package) for variant in self.variants)
+        return tuple(variant.build_of(package) for variant in self.narrowed_to(package).variants)
 
     def driver_for(self, cuda: Version) -> str:
         """The first driver release that supports this CUDA version, in words."""

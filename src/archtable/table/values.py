@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..core.errors import InputError, quoted
+from ..core.versions import Version
 from .document import Node
 from .model import REBUILDS_PER_TOOLKIT
 
@@ -24,10 +25,16 @@ def matching(pattern: str, what: str) -> Callable[[str], str]:
 
 
 package_name = matching(
-    r"[a-z][a-z0-9]{0,30}(-[a-z0-9]{1,30}){0,5}", "lower-case words joined by hyphens"
+    r"[a-z][a-z0-9]{0,30}([-_][a-z0-9]{1,30}){0,5}",
+    "lower-case words joined by hyphens or underscores",
 )
 label = matching(r"[A-Za-z0-9][\w .-]{0,60}", "letters, digits, spaces, dots and hyphens")
 _digits = matching(r"\d{1,3}", f"a whole number below {REBUILDS_PER_TOOLKIT}")
+_series = matching(r"\d\d?\.\d\d?", "a release series, such as 3.13 or 2.10")
+
+
+def series(text: str) -> Version:
+    return Version.parse(_series(text))
 
 
 def number(text: str) -> int:

@@ -9,12 +9,12 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...core.errors import InputError, quoted
 from ...core.rules import Rules
-from ...core.targets import Target, spell_for_cmake, spell_for_pytorch
+from ...core.targets import Target, as_pytorch_builds, spell_for_cmake, spell_for_pytorch
 from ...table.model import Toolkit
 from . import nvcc_shim
 from .shadow import shadow_toolkit
@@ -71,11 +71,9 @@ class Wrap:
         shadow = shadow_toolkit(self.nvcc)
         # ccache hashes the options that it is given, and not those that replace them.
         cache_keys = [os.environ.get("CCACHE_EXTRAFILES"), str(scratch / nvcc_shim.PLAN_FILE)]
-        # PyTorch rejects `f`. Its code for the plain target runs on the same GPUs.
-        for_pytorch = [replace(t, suffix="") if t.suffix == "f" else t for t in self.targets]
         return {
             **os.environ,
-            "TORCH_CUDA_ARCH_LIST": spell_for_pytorch(for_pytorch),
+            "TORCH_CUDA_ARCH_LIST": spell_for_pytorch(as_pytorch_builds(self.targets)),
             "CUDAARCHS": spell_for_cmake(self.targets),
             "PATH": f"{shadow / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             **dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), str(shadow)),

@@ -11,9 +11,8 @@ from ...core.errors import InputError
 from ...core.fatbin import read_library
 from ...core.manifest import Manifest
 from ...project import Project
-from ...recipe import module_name
 from ...sources import TOOL
-from ...table.model import Package
+from ...table.model import Package, module_name
 from .plan import group_sources, plan
 from .toolchain import Toolchain, find_toolchain, find_torch
 

@@ -26,7 +26,8 @@ def build_output(toolkit: str, targets: str) -> None:
     folder, prefix, name = Path.cwd(), Path(os.environ["PREFIX"]), os.environ["PKG_NAME"]
     # The digest is of the collection itself: the builder has applied any patches to its copy.
     project = Project.around(Path(os.environ["RECIPE_DIR"]))
-    recipe, table = project.recipe(folder.name), project.table
+    recipe = project.recipe(folder.name)
+    table = project.table.narrowed_to(recipe.package)
     if not targets:
         raise InputError(f"the table does not build CUDA {toolkit}. Run: archtable bump {toolkit}")
     version = Version.parse(toolkit)

@@ -29,7 +29,7 @@ def plan(table: Table, project: Path, name: str, toolkit: Toolkit) -> Manifest:
             f"{toolkit.version}. Name a newer toolkit in CUDA_HOME, or install a built package."
         )
     channel_builds = table.builds_of(package)
-    table = table.knowing(toolkit)
+    table = table.knowing(toolkit).narrowed_to(package)
     variant = table.variant(toolkit.version)
     if (arch_list := os.environ.get(ARCH_LIST, "")).strip():
         try:

@@ -13,8 +13,8 @@ from setuptools.command.sdist import sdist
 
 from ...core.errors import InputError
 from ...project import Project
-from ...recipe import module_name
 from ...sources import is_installed, source_files
+from ...table.model import module_name
 from .compile import build_library
 from .conda import build_output
 from .toolchain import find_torch

@@ -1,0 +1,120 @@
+"""What a setup.py says, as far as that shows without running it."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import InputError
+
+# These make a script compile, where it would download a wheel or look for a GPU first.
+_BUILD_SWITCH = re.compile(r"(\w+_)?FORCE_(BUILD|CUDA)", re.ASCII)
+_MAY_ENABLE_CUDA = re.compile(r"(?!\w*(SKIP|NO_|FORCE))\w*(BUILD|USE|WITH|ENABLE)_\w*CUDA\w*")
+
+
+class SetupScript:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._nodes = list(ast.walk(_parse(folder / "setup.py")))
+        assigned: dict[str, list[ast.expr]] = {}
+        for node in self._nodes:
+            if isinstance(node, ast.Assign) and isinstance(name := node.targets[0], ast.Name):
+                assigned.setdefault(name.id, []).append(node.value)
+            elif isinstance(node, ast.AnnAssign) and node.value:
+                assigned.setdefault(ast.unparse(node.target), []).append(node.value)
+        self._constants = {name: values[0] for name, values in assigned.items() if not values[1:]}
+
+    def arguments(self) -> dict[str, Any]:
+        """Of `setup()`. One that is computed is None."""
+        calls = (call for call in self._calls() if _last_name(call.func) == "setup")
+        given: dict[str, ast.expr] = {}
+        for keyword in (keyword for call in calls for keyword in call.keywords):
+            if keyword.arg:
+                given[keyword.arg] = keyword.value
+            elif isinstance(table := self._resolved(keyword.value), ast.Dict):
+                pairs = zip(table.keys, table.values, strict=True)
+                given |= {str(self._value(key)): value for key, value in pairs if key}
+        while isinstance(version := given.get("version"), ast.BinOp):
+            given["version"] = version.left  # what follows is a suffix for local builds
+        return {key: self._value(value) for key, value in given.items()}
+
+    def extensions(self) -> list[str]:
+        names = (
+            self._value(name)
+            for call in self._calls()
+            if _last_name(call.func).endswith("Extension")
+            for name in (*call.args[:1], *(k.value for k in call.keywords if k.arg == "name"))
+        )
+        return [name for name in names if isinstance(name, str)]
+
+    def imports(self) -> list[str]:
+        """Of other projects' modules."""
+        names = {a.name for n in self._nodes if isinstance(n, ast.Import) for a in n.names}
+        names |= {
+            node.module
+            for node in self._nodes
+            if isinstance(node, ast.ImportFrom) and node.module and not node.level
+        }
+        own = {path.stem for place in ("*", "src/*") for path in self._folder.glob(place)}
+        tops = {name.partition(".")[0] for name in names}
+        return sorted(tops - own - sys.stdlib_module_names - {"distutils", "tomllib", "imp"})
+
+    def build_switches(self) -> dict[str, str]:
+        """Each variable, with the value that it is compared with."""
+        switches = {name: "1" for node in self._nodes for name in _switch_read_by(node)}
+        for node in self._nodes:
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq):
+                value = self._value(node.comparators[0])
+                if isinstance(value, str) and value.lower() in ("1", "true", "on", "yes"):
+                    reads = (name for n in ast.walk(node.left) for name in _switch_read_by(n))
+                    switches |= dict.fromkeys(reads, value)
+        return switches
+
+    def other_cuda_switches(self) -> list[str]:
+        """Variables that it reads, and whose names suggest that they turn CUDA code on."""
+        reads = (
+            c for c in self._calls() if ast.unparse(c.func).endswith(("getenv", "environ.get"))
+        )
+        names = {self._value(call.args[0]) for call in reads if call.args} - {None}
+        return sorted(name for name in map(str, names) if _MAY_ENABLE_CUDA.fullmatch(name))
+
+    def asks_for_a_gpu(self) -> bool:
+        asking = ("cuda.is_available", "get_device_capability", "get_device_properties")
+        return any(ast.unparse(call.func).endswith(asking) for call in self._calls())
+
+    def _calls(self) -> Iterator[ast.Call]:
+        return (node for node in self._nodes if isinstance(node, ast.Call))
+
+    def _resolved(self, node: ast.expr) -> ast.expr:
+        return self._constants.get(node.id, node) if isinstance(node, ast.Name) else node
+
+    def _value(self, node: ast.expr) -> Any:
+        try:
+            return ast.literal_eval(self._resolved(node))
+        except (ValueError, TypeError):
+            return None
+
+
+def _parse(path: Path) -> ast.Module:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about its escape sequences
+            return ast.parse(path.read_bytes() if path.is_file() else "")
+    except (SyntaxError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"its setup.py is not valid Python: {error}. Use a later release."
+        ) from None
+
+
+def _last_name(node: ast.expr) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def _switch_read_by(node: ast.AST) -> list[str]:
+    name = node.value if isinstance(node, ast.Constant) else None
+    return [name] if isinstance(name, str) and _BUILD_SWITCH.fullmatch(name) else []

@@ -1,0 +1,223 @@
+import hashlib
+import re
+
+import pytest
+import yaml
+from conda_tools import served
+from packaging_samples import snapshot
+from upstream_samples import CMAKE, KERNEL, MIT, SETUPTOOLS, write_project, write_sdist
+
+from archtable.table.load import load
+
+TORCH_SCRIPT = """\
+import os, numpy, yaml, helper
+from setuptools import setup
+from torch.utils.cpp_extension import CUDAExtension
+open("RAN", "w")
+NAME = "their_op"
+setup(name=NAME, version="0.10", install_requires=["ml-dtypes>=0.4,<1"], license="BSD",
+      entry_points={"console_scripts": ["their-op = their_op:main"]},
+      ext_modules=[CUDAExtension("their_op._C", ["op.cu"])])
+"""
+TORCH = {
+    "setup.py": TORCH_SCRIPT,
+    "helper.py": "",
+    "their_op/__init__.py": "",
+    "tests/__init__.py": "",
+    "op.cu": "#include <curand_kernel.h>\n" + KERNEL,
+    "LICENSE.txt": "Redistribution and use in source\nand binary forms... to endorse or promote",
+}
+
+
+@pytest.fixture
+def new(archtable, tmp_path):
+    def run(files):
+        result = archtable("new", write_project(tmp_path / "source", files))
+        result.recipes = {
+            path.name: path.read_text() for path in tmp_path.glob("recipes/*/[mr]e*.yaml")
+        }
+        if result.recipes:
+            result.recipe = yaml.safe_load(result.recipes["recipe.yaml"])
+        return result
+
+    return run
+
+
+def files_of(folder):
+    return {name: data for name, data in snapshot(folder).items() if not name.startswith(".tools")}
+
+
+def test_a_pytorch_extension(new, archtable, table_file, tmp_path):
+    result = new(TORCH)
+    assert (result.code, result.err) == (0, "")
+    assert not list(tmp_path.rglob("RAN"))
+    recipe, needs = result.recipe, result.recipe["requirements"]
+    assert (recipe["context"]["version"], recipe["about"]["license"]) == ("0.10", "BSD-3-Clause")
+    assert {"numpy", "pyyaml", "pytorch", "libcurand-dev", "libcublas-dev"} <= set(needs["host"])
+    assert not {"helper", "os", "torch"} & set(needs["host"])
+    assert needs["run"] == ["python", "pytorch * cuda*", "ml_dtypes >=0.4,<1"]
+    assert recipe["build"]["python"]["entry_points"] == ["their-op = their_op:main"]
+    assert recipe["tests"][0]["script"] == 'python -c "import torch, their_op"'
+    assert not any("--force" in text for text in result.recipes.values())
+    assert archtable("generate", "--check").code == 0
+
+    table = load(table_file)
+    own = table.narrowed_to(package := table.package("their_op"))
+    assert [package.build_string(toolkit, *package.abis) for toolkit in own.built] == [
+        "cuda129_py314_torch210_1209000",
+        "cuda130_py314_torch210_1300000",
+    ]
+    assert own.platforms == ("linux-64",)
+    assert "CUDA 12.8, 13.2: left out, as conda-forge has no CUDA PyTorch 2.10" in result.out
+
+
+def test_the_sources_own_limits_choose_the_pytorch_and_python(new, table_file):
+    new(TORCH | {"PKG-INFO": "Name: x\nRequires-Python: <3.14\nRequires-Dist: torch<2.9\n"})
+    assert [abi.tags for abi in load(table_file).package("x").abis] == [["py39", "torch28"]]
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "is_forced"),
+    [
+        ("setup.py", 'flags = ["-gencode", "arch=compute_80,code=sm_80"]', True),
+        ("setup.py", 'flags = [f"-arch=sm_{number}"]', True),
+        ("setup.py", 'flags = ["-arch", "sm_80"]', True),
+        ("setup.py", 'flags = ["-march=native"]', True),
+        ("setup.py", 'os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0"', True),
+        ("cmake/flags.cmake", "set(CMAKE_CUDA_ARCHITECTURES 80)", True),
+        ("CMakeLists.txt", 'set_target_properties(x PROPERTIES CUDA_ARCHITECTURES "80")', True),
+        ("CMakeLists.txt", 'set(TORCH_CUDA_ARCH_LIST "8.0")', True),
+        ("Makefile", "FLAGS = --generate-code arch=compute_80,code=sm_80", True),
+        ("setup.py", '# flags = ["-gencode", "arch=compute_80,code=sm_80"]', False),
+        ("setup.py", 'os.environ.get("TORCH_CUDA_ARCH_LIST") == "8.0"', False),
+        ("setup.py", 'on_a_mac = ["-arch", "arm64"]', False),
+        ("examples/Makefile", "FLAGS = -arch=sm_80", False),
+    ],
+)
+def test_a_hard_coded_list_turns_force_on(new, file, line, is_forced):
+    result = new(TORCH | {file: TORCH.get(file, "") + line})
+    assert [" --force -- " in text for text in result.recipes.values()] == [is_forced] * 2
+
+
+def test_pyproject_as_windows_saves_it(new):
+    settings = """\
+[build-system]
+requires = ["scikit-build-core>=0.9", "cmake", "ninja"]
+[project]
+name = "Their.Op"
+version = "1.0-rc1+cu129"
+license = "mit OR apache-2.0"
+dependencies = ["numpy~=2.0", "old; python_version<'3.5'", "pytest; extra=='test'"]
+"""
+    saved = b"\xef\xbb\xbf" + settings.replace("\n", "\r\n").encode()
+    recipe = new(CMAKE | {"pyproject.toml": saved, "src/their_op/__init__.py": ""}).recipe
+    assert (recipe["context"]["name"], recipe["context"]["version"]) == ("their-op", "1.0rc1")
+    assert recipe["about"]["license"] == "MIT OR Apache-2.0"
+    needs = recipe["requirements"]
+    assert needs["run"] == ["python", "numpy ~=2.0"]
+    assert ("cmake" in needs["build"], "cmake" in needs["host"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'setup(name="op", version="1.2" + suffix(), install_requires=read("requirements.txt"))',
+        'settings: dict = {"name": "op", "version": "1.2", "install_requires": ["numpy"]}\n'
+        "setup(**settings)",
+        'setup(name="op", version=read("op/version.py"), install_requires=("numpy",))',
+    ],
+)
+def test_a_checkout_without_release_metadata(new, call):
+    files = {"setup.py": call, "op/__init__.py": "", "requirements.txt": "# Ours\nnumpy  # any\n"}
+    recipe = new(files | {"op/version.py": "__version__ = '1.2'" * ("version.py" in call)}).recipe
+    assert (recipe["context"]["name"], recipe["context"]["version"]) == ("op", "1.2")
+    assert recipe["requirements"]["run"] == ["python", "numpy"]
+
+
+def test_pytorch_is_found_by_its_headers_alone(new):
+    settings = '[build-system]\nrequires = ["scikit-build-core"]\n'
+    result = new(CMAKE | {"pyproject.toml": settings, "op.cpp": "#include <torch/library.h>"})
+    assert "pytorch" in result.recipe["requirements"]["host"]
+
+
+def test_a_source_that_holds_the_collection_is_refused(archtable, tmp_path):
+    write_project(tmp_path, CMAKE)
+    assert "Keep the collection outside it" in archtable("new", ".").err
+    assert not (tmp_path / "recipes").exists()
+
+
+def test_it_says_what_it_could_not_work_out(new):
+    script = """\
+import os, torch
+from setuptools import setup
+if torch.cuda.is_available() or os.getenv("OP_BUILD_CUDA"):
+    setup(name="op", version=computed(), install_requires=computed(), setup_requires=["absent"])
+"""
+    result = new({"setup.py": script, ".gitmodules": "[submodule]\n\tpath = csrc/cutlass\n"})
+    assert result.code == 0
+    doubts = ["version", "requirements", "licence", "module", ".cu file", "csrc/cutlass"]
+    for doubt in [*doubts, "asks for a GPU", "OP_BUILD_CUDA", "has no absent"]:
+        assert doubt in result.err
+
+
+def test_the_sources_text_stays_text(new):
+    result = new(SETUPTOOLS | {"PKG-INFO": "Home-page: https://example.invalid/{{x}}\n"})
+    for text in result.recipes.values():
+        about = text.partition("\nabout:")[2]
+        assert not re.search(r"\{[{%#]|\]", about)
+        assert yaml.safe_load(about)["summary"].startswith('Adds "one": ${ { 1 // 0 }} { % raw')
+        assert "@name@" in about
+
+
+def test_a_name_is_looked_up_on_pips_index(archtable, tmp_path, monkeypatch):
+    sdists = [
+        write_sdist(tmp_path / f"index/hard-coded/hard_coded-{version}.tar.gz", SETUPTOOLS)
+        for version in ("1.10", "2.0")
+    ]
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    with served(tmp_path / "index") as address:
+        secret = address.replace("//", "//me:secret@")
+        (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {secret}\nextra-index-url =\n")
+        assert "It has 2.0, 1.10." in archtable("new", "hard-coded==3").err
+        assert archtable("new", "hard-coded==1.10").code == 0
+    source = yaml.safe_load((tmp_path / "recipes/hard-coded/recipe.yaml").read_text())["source"]
+    assert source == {
+        "url": f"{address}/hard-coded/hard_coded-1.10.tar.gz",
+        "sha256": hashlib.sha256(sdists[0].read_bytes()).hexdigest(),
+    }
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"LICENSE": MIT}, "has none of pyproject.toml"),
+        ({"setup.py": "print 'old'"}, "not valid Python"),
+        ({"pyproject.toml": "[project"}, "pyproject.toml is not valid"),
+        ({"pyproject.toml": "project = 1"}, "pyproject.toml is not valid"),
+        (TORCH | {"PKG-INFO": "Name: vsa_kernel\n"}, "already makes vsa-kernel"),
+        (TORCH | {"PKG-INFO": "Name: $(x)\n"}, "will not do for conda"),
+        (TORCH | {"PKG-INFO": "Requires-Dist: torch>=2.11\n"}, "Add one of 13.3"),
+    ],
+)
+def test_a_refused_source_changes_nothing(archtable, tmp_path, files, message):
+    source = write_project(tmp_path / "source", files)
+    before = files_of(tmp_path)
+    result = archtable("new", source)
+    assert (result.code, message in result.err) == (2, True), result.err
+    assert files_of(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("./absent", "not a file or a folder"),
+        ("two words", "no package name"),
+        ("cut-1.0.tar.gz", "could not be fetched and unpacked"),
+        ("built-1.0-py3-none-any.whl", "not a source archive"),
+        ("git+file:///repository", "clone the repository"),
+    ],
+)
+def test_a_refused_request_names_its_cause(archtable, tmp_path, source, message):
+    write_project(tmp_path, {"cut-1.0.tar.gz": b"\x1f\x8b", "built-1.0-py3-none-any.whl": b""})
+    result = archtable("new", source)
+    assert (result.code, message in result.err) == (2, True), result.err
