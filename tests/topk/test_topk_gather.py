@@ -2,14 +2,12 @@
 
 import pytest
 import torch
-import vortex_topk
 from topk_cases import (
     DISTRIBUTIONS,
     DTYPES,
-    assert_same,
     check_all,
+    check_repeated,
     check_transforms,
-    expected_positions,
     int32,
     make_scores,
 )
@@ -18,17 +16,6 @@ pytestmark = pytest.mark.gpu
 
 # Between them these give a row clusters of several sizes, and lone blocks of every size.
 ROW_COUNTS = [1, 14, 30, 60, 130, 260, 1100]
-
-
-def check_repeated(scores, k, lengths, rows):
-    """Fills `rows` rows with copies, as many calls as it takes to include each."""
-    wanted = expected_positions(scores, k, lengths).cuda()
-    scores, lengths = scores.cuda(), lengths.cuda()
-    for first in range(0, len(scores), rows):
-        which = torch.arange(first, first + rows, device="cuda") % len(scores)
-        zeros = lengths.new_zeros(rows)
-        got = vortex_topk.top_k_ragged_transform(scores[which], zeros, lengths[which], k)
-        assert_same(got, wanted[which])
 
 
 def sampled_by(threads, n):
@@ -54,7 +41,7 @@ def test_a_sample_that_misleads_the_single_read_changes_nothing(dtype, rows):
     sampled = torch.cat([sampled_by(threads, n) for threads in (256, 512, 1024)])
     scores = make_scores(1, n, dtype).repeat(5, 1)
     scores[3] = scores[3].sort().values
-    scores[0, sampled_by(1024 if rows == 40 else 512, n)[::8]] = 100  # too few pass the limit
+    scores[0, sampled_by(512, n)[::8]] = 100  # too few pass the limit
     scores[1, sampled] = scores[3, sampled] = -100  # too many do
     scores[2, sampled] = torch.nan
     scores[4] = 1

@@ -55,11 +55,12 @@ def test_any_page_size_and_a_k_beyond_the_row(backend_device, page_size, n, k):
 
 
 @pytest.mark.sanitize
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 @pytest.mark.parametrize(("n", "k"), [(200, 9), (40001, 300), (40001, 20000)])
-def test_wrong_starts_lengths_and_batches_stay_in_bounds(backend_device, n, k):
+def test_wrong_starts_lengths_and_batches_stay_in_bounds(backend_device, dtype, n, k):
     wrong = [-1, LOWEST, HIGHEST, n, n - 2, 3]
     right = {"lengths": n, "row_starts": 0, "row_to_batch": 1, "page_table_row_starts": 0}
-    scores, table = make_scores(len(wrong), n, torch.bfloat16), make_pages(3, n // 4) // 4
+    scores, table = make_scores(len(wrong), n, dtype), make_pages(3, n // 4) // 4
     for name in right:
         given = {each: int32([value] * len(wrong)) for each, value in right.items()}
         given[name] = int32(wrong)

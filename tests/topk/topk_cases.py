@@ -223,6 +223,17 @@ def check_topk_output_table(scores, ks, lengths, bos=0, eos=0, block_size=16):
     assert_same(out, expected_table(scores.cpu(), table, lengths.tolist(), ks, bos, eos))
 
 
+def check_repeated(scores, k, lengths, rows):
+    """Fills `rows` rows with copies, as many calls as it takes to include each."""
+    wanted = expected_positions(scores, k, lengths).cuda()
+    scores, lengths = scores.cuda(), lengths.cuda()
+    for first in range(0, len(scores), rows):
+        which = torch.arange(first, first + rows, device="cuda") % len(scores)
+        zeros = lengths.new_zeros(rows)
+        got = vortex_topk.top_k_ragged_transform(scores[which], zeros, lengths[which], k)
+        assert_same(got, wanted[which])
+
+
 def check_all(scores, k, lengths, bos=0, eos=0):
     check_topk(scores, k, lengths, by_score=True)
     check_topk(scores, k, lengths, by_score=False)

@@ -4,10 +4,11 @@ namespace vortex_topk {
 namespace {
 
 void run_selection(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
+  const bool reads_once = plan.strategy == Strategy::gather || plan.strategy == Strategy::aimed;
   if (plan.strategy == Strategy::resident) launch_resident(p, plan, stream);
-  if (plan.strategy == Strategy::gather && plan.parts == 1) launch_gather(p, plan, stream);
+  if (reads_once && plan.parts == 1) launch_single_read(p, plan, stream);
 #ifdef HAS_GROUP_CLUSTER
-  if (plan.strategy == Strategy::gather && plan.parts > 1) launch_split_gather(p, plan, stream);
+  if (reads_once && plan.parts > 1) launch_split_read(p, plan, stream);
   if (plan.strategy == Strategy::cluster) launch_cluster(p, plan, stream);
 #endif
   if (plan.strategy == Strategy::streaming) launch_streaming(p, plan, workspace, stream);

@@ -15,8 +15,8 @@ ClusterCounts count_clusters();
 
 void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream);
-void launch_gather(const Problem& p, const Plan& plan, cudaStream_t stream);
-void launch_split_gather(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_single_read(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_split_read(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream);
 void launch_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_merge_sort(const Problem& p, const Plan& plan, cudaStream_t stream);

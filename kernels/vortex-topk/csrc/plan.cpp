@@ -135,8 +135,9 @@ std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
   const bool crowded = parts == 1 || parts * most_slots < slots;
   if (crowded) parts = ceil_div(slots, most_slots / 2);
   if (crowded && parts > kPortableClusterBlocks) parts = ceil_div(slots, most_slots);
-  // Stores between blocks are undefined in a cluster of one.
-  plan.parts = int(greater<int64_t>(parts, 2));
+  // A row just too long for the resident strategy loses more by being split than it gains.
+  const bool is_barely_over = p.rows <= gpu.multiprocessors && slots <= most_slots * 5 / 8;
+  plan.parts = crowded && is_barely_over ? 1 : int(greater<int64_t>(parts, 2));
   const int64_t part_slots = ceil_div<int64_t>(slots, plan.parts);
   plan.groups = crowded || part_slots > kMostResidentSlots / 2 ? most_groups : kMaxGroups;
   plan.threads = threads_for(part_slots, plan.groups);
@@ -151,6 +152,74 @@ std::optional<Plan> plan_cluster(const Problem& p, const Gpu& gpu) {
   return plan;
 }
 
+bool can_aim(const Problem& p) {
+  return p.format == Format::fp32 && p.task != Task::packed && !p.chunk_shift;
+}
+
+// Adds what aiming takes to a plan that has its blocks, and returns the shared memory for it.
+int64_t plan_aiming(const Problem& p, Plan& plan) {
+  const Windows& w = p.windows;
+  plan.loads_early = !(w.starts || w.batches || w.page_starts || w.kept_lengths || p.offsets);
+  plan.longest_unshared = uint32_t(lesser<int64_t>(kLongestUnsharedAim, plan.threads * 2 * kGroup));
+  plan.shortest_share = uint32_t(kShortestAimedShare);
+  plan.reciprocal_of_parts = UINT32_MAX / plan.parts + 1;
+  const int64_t winners = lesser(p.k, plan.threads * kMaxGroups * kGroup);
+  return inbox_bytes(plan.parts) + kAimedSharedBytes + winners * sizeof(uint16_t);
+}
+
+// Takes over from a plan that holds fp32 rows in registers, unless that sorts in the same launch.
+// With very many winners their bin would be crowded, but a block table's k is only a bound.
+bool prefers_aimed(const Problem& p, const Plan& held) {
+  const bool has_few_winners = p.k <= kMostAimedWinners || p.windows.kept_lengths;
+  return can_aim(p) && has_few_winners && held.sorts_apart == p.sorted &&
+         slots_needed(p) > kLongestUnaimedRow;
+}
+
+// As many as have a multiprocessor each, if the row repays them. Otherwise as few as hold it.
+int aimed_parts(const Problem& p, const Gpu& gpu, int fewest) {
+  const int64_t slots = slots_needed(p);
+  int64_t widest = widest_cluster(p, gpu);
+  // A cluster that is wider than usual pays only if it is full, and the row long.
+  if (widest < kMaxClusterBlocks || slots <= kLongestOfUsualClusters) {
+    widest = lesser<int64_t>(widest, kPortableClusterBlocks);
+  }
+  const bool shares_writing = p.k > kMostWinnersOfFewThreads && widest >= kFewestAimedParts;
+  if (slots > widest * kMostResidentSlots) return fewest;
+  if (slots <= kLongestUnsharedAim + kGroup && !shares_writing) return 1;
+  return int(lesser(widest, greater(ceil_div(slots, kShortestAimedPart), kFewestAimedParts)));
+}
+
+std::optional<Plan> plan_aimed(const Problem& p, const Gpu& gpu, int fewest_parts) {
+  Plan plan = {};
+  plan.strategy = Strategy::aimed;
+  plan.parts = aimed_parts(p, gpu, fewest_parts);
+  plan.groups = kMaxGroups;
+  const int64_t share = ceil_div<int64_t>(slots_needed(p), plan.parts);
+  const bool writes_much =
+      plan.parts == 1 && p.k > kMostWinnersOfFewThreads && rows_a_multiprocessor(p, gpu) <= 2;
+  plan.threads =
+      greater(threads_for(share, kMaxGroups), writes_much ? kMaxThreads / 2 : kAimedBins);
+  plan.sorts_apart = p.sorted;
+  const int64_t bytes = plan_aiming(p, plan);
+  if (bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
+  plan.shared_bytes = uint32_t(bytes);
+  return plan;
+}
+
+std::optional<Plan> plan_in_registers(const Problem& p, const Gpu& gpu) {
+  std::optional<Plan> plan = prefers_cluster(p, gpu) ? plan_cluster(p, gpu) : std::nullopt;
+  if (!plan) plan = plan_resident(p, gpu);
+  if (!plan) plan = plan_cluster(p, gpu);
+  if (!plan) return std::nullopt;
+  // The cluster strategy has no kernel for fp32 windows.
+  if (plan->strategy == Strategy::cluster && p.task == Task::windows && can_aim(p)) {
+    return plan_aimed(p, gpu, plan->parts);
+  }
+  const std::optional<Plan> aimed =
+      prefers_aimed(p, *plan) ? plan_aimed(p, gpu, plan->parts) : std::nullopt;
+  return aimed ? aimed : plan;
+}
+
 // Registers are quicker while they hold all the rows at once. After that, gathering keeps memory
 // busy, where they would take turns to load and to search.
 bool prefers_gather(const Problem& p, const Gpu& gpu) {
@@ -158,8 +227,8 @@ bool prefers_gather(const Problem& p, const Gpu& gpu) {
   const int64_t part_bytes = slots / parts * score_bytes(p.format);
   if (p.task == Task::packed || p.chunk_shift || p.k * kLeastSlotsAWinner > slots) return false;
   if (p.rows > gpu.multiprocessors && part_bytes > kBytesWorthGathering) return true;
-  const int groups = parts > 1 ? most_cluster_groups(p) : kMaxGroups;
-  if (slots <= parts * kMaxThreads * groups * kGroup) return false;
+  const bool holds_more = gpu.clusters_at_once[2] && most_cluster_groups(p) > kMaxGroups;
+  if (slots <= parts * (holds_more ? kMost16BitSlotsHeld : kMostResidentSlots)) return false;
   return part_bytes <= kBytesOfAQuickPart ||
          p.rows * parts * kIdleMultiprocessorsABlock >= gpu.multiprocessors;
 }
@@ -167,9 +236,11 @@ bool prefers_gather(const Problem& p, const Gpu& gpu) {
 // Small blocks spend less on each row and overlap better, but have less room for candidates, and
 // hold only shorter rows in registers.
 int gather_threads(const Problem& p, const Gpu& gpu) {
-  if (p.rows <= gpu.multiprocessors) return kMaxThreads;
+  const bool has_few_rows = p.rows <= gpu.multiprocessors;
+  if (has_few_rows && p.k > kMostWinnersOfHalfBlocks) return kMaxThreads;
+  if (has_few_rows || p.longest > kLongestOfSmallBlocks) return kMaxThreads / 2;
   const bool has_many_short_rows = rows_a_multiprocessor(p, gpu) > 4 &&
-                                   p.longest <= kLongestOfSmallBlocks &&
+                                   p.longest <= kLongestOfCrowdedBlocks &&
                                    p.k <= kSmallGatherThreads * kGroup;
   const bool is_small = p.k <= kMostWinnersOfSmallBlocks || has_many_short_rows;
   return is_small ? kSmallGatherThreads : kMaxThreads / 2;
@@ -180,7 +251,9 @@ std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu) {
   plan.strategy = Strategy::gather;
   plan.parts = int(widest_cluster(p, gpu));
   plan.threads = gather_threads(p, gpu);
-  plan.prefetched_steps = p.rows <= gpu.multiprocessors ? kPrefetchedSteps : 0;
+  // Where several blocks share a multiprocessor and all start at once, it would delay the samples.
+  const int64_t load = rows_a_multiprocessor(p, gpu);
+  plan.prefetched_steps = load == 1 || load > 4 ? kPrefetchedSteps : 0;
   plan.sorts_apart = p.sorted;
 
   const int64_t others = inbox_bytes(plan.parts) + int64_t(p.k) * sizeof(uint16_t);
@@ -190,7 +263,8 @@ std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu) {
   const int64_t capacity =
       greater(2 * int64_t(p.k) + kSpareCandidates,
               lesser((share - kFixedSharedBytes - others) / kCandidateBytes, most));
-  const int64_t bytes = capacity * kCandidateBytes + others;
+  const int64_t bytes =
+      greater(capacity * kCandidateBytes + others, can_aim(p) ? plan_aiming(p, plan) : 0);
   if (capacity > most || bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
   plan.candidate_capacity = uint32_t(capacity);
   plan.winner_capacity = uint32_t(p.k);
@@ -254,9 +328,7 @@ int64_t slots_needed(const Problem& p) {
 
 Plan make_plan(const Problem& p, const Gpu& gpu) {
   std::optional<Plan> plan = prefers_gather(p, gpu) ? plan_gather(p, gpu) : std::nullopt;
-  if (!plan && prefers_cluster(p, gpu)) plan = plan_cluster(p, gpu);
-  if (!plan) plan = plan_resident(p, gpu);
-  if (!plan) plan = plan_cluster(p, gpu);
+  if (!plan) plan = plan_in_registers(p, gpu);
   if (!plan) plan = plan_streaming(p, gpu);
   if (plan->sorts_apart) plan_sort(p, gpu, *plan);
   plan->overlaps_launches = gpu.overlaps_launches;

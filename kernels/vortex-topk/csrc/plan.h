@@ -36,6 +36,10 @@ constexpr int sort_entry_bytes(int score_bytes, bool sieved) {
 constexpr int kCandidateBytes = 8;          // a score and its position
 constexpr int kMostCandidatesAThread = 31;  // an odd number that fits a verdict
 
+constexpr int kAimedBins = 256;  // and the fewest threads that can read them
+constexpr int kMostFinalists = 256;
+constexpr int kAimedSharedBytes = 10992;  // and two for each winner
+
 // Each block of a cluster has room for two rounds of everyone's messages.
 constexpr int inbox_bytes(int parts) { return parts > 1 ? 2 * parts * kClusterMessageBytes : 0; }
 
@@ -47,6 +51,7 @@ enum class Strategy {
   cluster,    // the blocks of a cluster do
   streaming,  // one or more blocks read a row once for each pass
   gather,     // a block or a cluster reads a row once, and keeps the scores that may win
+  aimed,      // a block or a cluster holds an fp32 row, and aims its one pass by a sample
 };
 
 enum class Sorter {
@@ -71,9 +76,14 @@ struct Plan {
   int groups;  // a thread
   int parts;   // blocks a row
   bool overlaps_launches;
-  bool loads_early;  // read whole rows without waiting for their lengths
+  bool loads_early;  // read rows without waiting for their lengths
   bool holds_pages;  // fetch every page id during the search, not just the winners' after it
   bool guesses;      // aim a streamed row's first pass by a sample
+
+  // For aiming, as a gather also does with a short fp32 row.
+  uint32_t longest_unshared;  // slots that a cluster leaves to one block
+  uint32_t shortest_share;
+  uint32_t reciprocal_of_parts;  // times 2^32, rounded up
 
   // For gathering.
   uint32_t candidate_capacity;

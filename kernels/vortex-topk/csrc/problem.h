@@ -219,9 +219,9 @@ TOPK_INLINE Row<Bits> locate_full_window(const Problem& p, uint32_t index) {
 // A window is cut off at its row's end, and is empty if it starts outside the row. A wrong batch or
 // first page leaves it no pages.
 template <class Bits>
-TOPK_INLINE Row<Bits> locate_window(const Problem& p, uint32_t index) {
+TOPK_INLINE Row<Bits> locate_window(const Problem& p, uint32_t index, int32_t given_length) {
   const Windows& w = p.windows;
-  const uint32_t length = greater(p.lengths[index], 0);
+  const uint32_t length = greater(given_length, 0);
   const uint32_t start = w.starts ? w.starts[index] : p.bos;
   const uint32_t batch = w.batches ? w.batches[index] : index;
   const uint32_t first_page = w.page_starts ? w.page_starts[index] : p.bos;
@@ -249,16 +249,28 @@ TOPK_INLINE Row<Bits> locate_window(const Problem& p, uint32_t index) {
   return row;
 }
 
+// A row that is not packed, as if it had this length.
+template <Task task, class Bits>
+TOPK_INLINE Row<Bits> locate_row(const Problem& p, uint32_t index, int32_t length) {
+  if constexpr (task == Task::windows) {
+    return locate_window<Bits>(p, index, length);
+  } else {
+    Row<Bits> row = locate_full_row<task, Bits>(p, index);
+    set_length<task>(p, row, length);
+    return row;
+  }
+}
+
+TOPK_INLINE int32_t length_of(const Problem& p, uint32_t index) {
+  return p.lengths ? p.lengths[index] : p.n;
+}
+
 template <Task task, class Bits>
 TOPK_INLINE Row<Bits> locate_row(const Problem& p, uint32_t index) {
   if constexpr (task == Task::packed) {
     return locate_packed_row<Bits>(p, index);
-  } else if constexpr (task == Task::windows) {
-    return locate_window<Bits>(p, index);
   } else {
-    Row<Bits> row = locate_full_row<task, Bits>(p, index);
-    if (p.lengths) set_length<task>(p, row, p.lengths[index]);
-    return row;
+    return locate_row<task, Bits>(p, index, length_of(p, index));
   }
 }
 

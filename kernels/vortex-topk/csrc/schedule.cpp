@@ -18,7 +18,8 @@ double time_to_read(const Problem& p, const Gpu& gpu) {
 Cost cost_of(const Selection& selection, const Gpu& gpu) {
   const auto& [p, plan] = selection;
   if (plan.strategy == Strategy::resident) return kResidentCost;
-  if (plan.strategy == Strategy::gather) return kGatherCost;
+  if (plan.strategy == Strategy::aimed && plan.parts == 1) return kResidentCost;
+  if (plan.strategy == Strategy::gather) return gather_cost(plan.parts);
   if (plan.strategy == Strategy::streaming) {
     return streaming_cost(score_bytes(p.format), plan.guesses);
   }

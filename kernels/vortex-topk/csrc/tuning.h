@@ -15,14 +15,27 @@ constexpr int64_t kLongestOfTwoGroups = 8192;
 constexpr int64_t kShortestClusterPart = 8192;
 constexpr int64_t kSlotsWorthACluster = 24576;
 
+// Aimed.
+constexpr int64_t kLongestUnaimedRow = 4096 + 8;
+constexpr int64_t kMostAimedWinners = 6144;
+constexpr int64_t kMostWinnersOfFewThreads = 1024;
+constexpr int64_t kLongestUnsharedAim = 8192;
+constexpr int64_t kFewestAimedParts = 4;
+constexpr int64_t kLongestOfUsualClusters = 65536 + 8;
+constexpr int64_t kShortestAimedPart = 4096;   // of the buffer's width
+constexpr int64_t kShortestAimedShare = 2048;  // of a row's own length
+
 // Gather.
 constexpr int64_t kBytesWorthGathering = 80 << 10;  // of a row, when rows outnumber multiprocessors
+constexpr int64_t kMost16BitSlotsHeld = 49152 + 8;  // by a multiprocessor, when they do not
 constexpr int64_t kLeastSlotsAWinner = 12;          // with fewer, most scores are candidates
 constexpr int kSmallGatherThreads = 256;
 constexpr int64_t kMostWinnersOfSmallBlocks = 768;
-constexpr int64_t kLongestOfSmallBlocks = 49152;  // with more winners, but many rows
-constexpr int64_t kSpareCandidates = 1024;        // at least, beyond twice k
-constexpr int kPercentOfSharedMemory = 72;        // the rest is L1, which loads in flight need
+constexpr int64_t kMostWinnersOfHalfBlocks = 4096;
+constexpr int64_t kLongestOfSmallBlocks = 131072;   // they prefetch this row's 64-token pages
+constexpr int64_t kLongestOfCrowdedBlocks = 49152;  // small, with more winners but many rows
+constexpr int64_t kSpareCandidates = 1024;          // at least, beyond twice k
+constexpr int kPercentOfSharedMemory = 72;          // the rest is L1, which loads in flight need
 constexpr int kPrefetchedSteps = 2;
 constexpr int64_t kBytesOfAQuickPart = 400 << 10;  // streaming has more launches than this is worth
 constexpr int kIdleMultiprocessorsABlock = 6;      // with more, streaming's many parts do better
@@ -45,9 +58,10 @@ struct Cost {
 };
 
 constexpr Cost kResidentCost = {2.5, 0.75, 1.3};
-constexpr Cost kGatherCost = {8.5, 0.55, 1.05};
 constexpr double kSieveLaunchCost = 2;
 constexpr double kScatteredReadCost = 2;
+
+constexpr Cost gather_cost(int parts) { return {parts > 8 ? 8.5 : 6.5, 0.55, 1.05}; }
 
 constexpr Cost cluster_cost(int parts, int waves) {
   const double crowding = parts <= 2 ? 1.35 : 1.9;

@@ -1,4 +1,10 @@
-"""A quick comparison of every function with a stable sort on the CPU."""
+"""A quick comparison of every function with a stable sort on the CPU.
+
+The planner picks a kernel by the number of rows, their length and k, and by the GPU. So on a GPU
+this crosses all three, and the rows are copies of a few, which need sorting only once.
+"""
+
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -13,84 +19,94 @@ from ._api import (
 )
 from ._archtable.kernel.selfcheck import WrongResult
 
-# Between them these reach every strategy, and every way of sorting.
-_SIZES = ((1000, 30), (7001, 128), (20000, 9000), (50000, 5000), (70001, 45000), (1050000, 64))
-_ROWS, _BOS, _EOS = 2, 1, 2
-_COPIES = (16, 64)  # of three long rows: so many that a cluster, or a lone block, reads each once
+_CPU_LENGTHS = (1000, 7001, 70001)
+_GPU_LENGTHS = (*_CPU_LENGTHS, 3500, 12000, 20000, 30000, 50000, 200000, 1050000)
+_KS = (30, 1000, 5000, 9000, 45000)
+_GPU_COPIES = (1, 12, 50, 200)
+_MOST_SCORES = 1 << 25
+_BOS, _EOS = 1, 2
+_WINDOW_START, _PAGE_SIZE = 3, 64
 
 
 def check(device: torch.device) -> None:
     generator = torch.Generator().manual_seed(0)
     for dtype in (torch.bfloat16, torch.float16, torch.float32):
-        for n, k in _SIZES:
-            scores = torch.randn(_ROWS, n, generator=generator).to(dtype)
-            scores[0, 5:10] = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0, 0.0])
-            scores[1] = scores[1].round()
-            pages = torch.randint(2**31 - 1, (_ROWS, n), generator=generator, dtype=torch.int32)
-            _check_rows(scores, pages, k, device)
-        for copies in _COPIES:
-            _check_long_windows(dtype, copies if device.type == "cuda" else 1, device, generator)
+        for n in _GPU_LENGTHS if device.type == "cuda" else _CPU_LENGTHS:
+            rows = _Rows(n, dtype, device, generator)
+            for copies, k in _sizes(rows):
+                for function, got, wanted in rows.results(copies, k):
+                    if not torch.equal(got, wanted.repeat(copies, 1).to(got.dtype)):
+                        raise WrongResult(
+                            f"{function} is wrong for {len(got)} rows of {n} in {dtype}, k={k}"
+                        )
 
 
-def _check_rows(scores: Tensor, pages: Tensor, k: int, device: torch.device) -> None:
-    n = scores.shape[1]
-
-    def expect(function: str, got: Tensor, wanted: Tensor) -> None:
-        if not torch.equal(got.cpu(), wanted):
-            raise WrongResult(f"{function} is wrong for {scores.dtype} rows of {n}, k={k}")
-
-    order = torch.sort(scores, descending=True, stable=True).indices
-    values, indices = topk(scores.to(device), k)
-    expect("topk", indices, order[:, :k])
-    expect("topk", values.nan_to_num(), scores.gather(1, order[:, :k]).nan_to_num())
-
-    best = order[(order >= _BOS) & (order < n - _EOS)].view(_ROWS, -1)[:, :k]
-    lengths = torch.full((_ROWS,), n, dtype=torch.int32, device=device)
-    kept = select_pages(
-        scores.to(device), pages.to(device), lengths, k, reserved_bos=_BOS, reserved_eos=_EOS
-    )
-    middle = pages.gather(1, best.sort().values)
-    expect("select_pages", kept, torch.cat([pages[:, :_BOS], middle, pages[:, -_EOS:]], dim=1))
-
-    out = torch.full_like(kept, -1)
-    rows = torch.arange(_ROWS + 1, dtype=torch.int32, device=device)
-    x, dense = scores.flatten().to(device), pages.flatten().to(device)
-    topk_output(x, rows * n, rows * out.shape[1], dense, out.view(-1), _ROWS, k, _BOS, _EOS, n)
-    wanted = torch.nn.functional.pad(pages.gather(1, best), (_BOS, _EOS), value=-1)
-    expect("topk_output", out, wanted)
-
-    out, sparse = torch.full_like(pages, -1, device=device), lengths * 0 + _BOS + k + _EOS
-    topk_output_table(x, lengths, sparse, pages.to(device), out, _ROWS, _BOS, _EOS, n, 1)
-    wanted = torch.nn.functional.pad(middle, (_BOS, n - _BOS - k), value=-1)
-    expect("topk_output_table", out, wanted)
+def _sizes(rows: "_Rows") -> Iterator[tuple[int, int]]:
+    for copies in _GPU_COPIES if rows.scores.is_cuda else (1,):
+        if copies * rows.scores.numel() <= _MOST_SCORES:
+            yield from ((copies, k) for k in _KS if 3 * k < 2 * rows.scores.shape[1])
 
 
-def _check_long_windows(
-    dtype: torch.dtype, copies: int, device: torch.device, generator: torch.Generator
-) -> None:
-    n, k, start, page_size = 200_000, 1000, 3, 64
-    scores = torch.randn(3, n, generator=generator).to(dtype)
-    scores[1] = scores[1].clamp(max=1)  # a plateau, which overflows the candidates
-    lengths = torch.tensor([n - start, n - start - 2, 5000], dtype=torch.int32)
-    table = torch.randperm(n // page_size, generator=generator).int()
-    windows = [row[start : start + length] for row, length in zip(scores, lengths, strict=True)]
-    orders = [torch.sort(window, descending=True, stable=True).indices for window in windows]
-    best = torch.stack([order[:k].sort().values for order in orders]).repeat(copies, 1)
+class _Rows:
+    """One row with special values, one with many ties, and one with a plateau at the top."""
 
-    scores, lengths = scores.to(device).repeat(copies, 1), lengths.to(device).repeat(copies)
-    zeros = torch.zeros_like(lengths)
-    slots = top_k_page_table_transform(
-        scores,
-        table[None].to(device),
-        lengths,
-        k,
-        row_to_batch=zeros,
-        row_starts=zeros + start,
-        page_table_row_starts=zeros,
-        page_size=page_size,
-    )
-    if not torch.equal(slots.cpu().long(), table[best // page_size] * page_size + best % page_size):
-        raise WrongResult(f"top_k_page_table_transform is wrong for {len(scores)} rows of {dtype}")
-    shifted = top_k_ragged_transform(scores, zeros + 9, lengths, k, row_starts=zeros + start)
-    if not torch.equal(shifted.cpu().long(), best + 9):
-        raise WrongResult(f"top_k_ragged_transform is wrong for {len(scores)} rows of {dtype}")
+    def __init__(
+        self, n: int, dtype: torch.dtype, device: torch.device, generator: torch.Generator
+    ) -> None:
+        scores = torch.randn(3, n, generator=generator).to(dtype)
+        scores[0, 5:10] = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0, 0.0])
+        scores[1], scores[2] = scores[1].round(), scores[2].clamp(max=1)
+        pages = torch.randint(2**24, (3, n), generator=generator, dtype=torch.int32)
+        order = torch.sort(scores, descending=True, stable=True).indices
+        self.scores, self.pages, self.order = (x.to(device) for x in (scores, pages, order))
+
+    def results(self, copies: int, k: int) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """Each function's name, its result, and the right result for one copy of the rows."""
+        scores, pages = self.scores.repeat(copies, 1), self.pages.repeat(copies, 1)
+        yield from self._plain(scores, k)
+        yield from self._paged(scores, pages, k)
+        yield from self._windowed(scores, pages, k)
+
+    def _best(self, start: int, end: int, k: int) -> Tensor:
+        return self.order[(self.order >= start) & (self.order < end)].view(3, -1)[:, :k]
+
+    def _plain(self, scores: Tensor, k: int) -> Iterator[tuple[str, Tensor, Tensor]]:
+        best = self.order[:, :k]
+        values, indices = topk(scores, k)
+        yield "topk", indices, best
+        yield "topk", values.nan_to_num(), self.scores.gather(1, best).nan_to_num()
+        yield "unsorted topk", topk(scores, k, sorted=False)[1], best.sort().values
+
+    def _paged(self, scores: Tensor, pages: Tensor, k: int) -> Iterator[tuple[str, Tensor, Tensor]]:
+        (rows, n), pad = scores.shape, torch.nn.functional.pad
+        best = self._best(_BOS, n - _EOS, k)
+        middle = self.pages.gather(1, best.sort().values)
+        lengths = pages.new_full((rows,), n)
+        kept = select_pages(scores, pages, lengths, k, reserved_bos=_BOS, reserved_eos=_EOS)
+        ends = self.pages[:, :_BOS], self.pages[:, -_EOS:]
+        yield "select_pages", kept, torch.cat([ends[0], middle, ends[1]], dim=1)
+
+        x, out = scores.flatten(), torch.full_like(kept, -1)
+        steps = torch.arange(rows + 1, dtype=torch.int32, device=scores.device)
+        offsets = steps * n, steps * out.shape[1]
+        topk_output(x, *offsets, pages.flatten(), out.view(-1), rows, k, _BOS, _EOS, n)
+        yield "topk_output", out, pad(self.pages.gather(1, best), (_BOS, _EOS), value=-1)
+
+        out, kept_lengths = torch.full_like(pages, -1), torch.full_like(lengths, _BOS + k + _EOS)
+        topk_output_table(x, lengths, kept_lengths, pages, out, rows, _BOS, _EOS, n, 1)
+        yield "topk_output_table", out, pad(middle, (_BOS, n - _BOS - k), value=-1)
+
+    def _windowed(
+        self, scores: Tensor, pages: Tensor, k: int
+    ) -> Iterator[tuple[str, Tensor, Tensor]]:
+        rows, n = scores.shape
+        lengths = pages.new_full((rows,), n)
+        slots = top_k_page_table_transform(scores, pages, lengths, k, page_size=_PAGE_SIZE)
+        best = self.order[:, :k].sort().values
+        wanted = self.pages.gather(1, best // _PAGE_SIZE) * _PAGE_SIZE + best % _PAGE_SIZE
+        yield "top_k_page_table_transform", slots, wanted
+
+        starts = torch.full_like(lengths, _WINDOW_START)
+        positions = top_k_ragged_transform(scores, starts, lengths - 5, k, row_starts=starts)
+        best = self._best(_WINDOW_START, _WINDOW_START + n - 5, k).sort().values
+        yield "top_k_ragged_transform", positions, best

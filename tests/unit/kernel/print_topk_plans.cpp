@@ -18,6 +18,7 @@ void print(int line, const Selection& selection, const Schedule& schedule) {
   field("sieved", p.chunk_shift != 0);
   field("workspace_bytes", schedule.workspace_bytes);
   field("fixed_shared_bytes", kFixedSharedBytes);
+  field("aimed_shared_bytes", kAimedSharedBytes);
 #define FIELD(name) field(#name, static_cast<long long>(plan.name))
   FIELD(strategy), FIELD(threads), FIELD(groups), FIELD(parts), FIELD(overlaps_launches);
   FIELD(sorts_apart), FIELD(sorter), FIELD(sort_threads), FIELD(sort_parts);

@@ -13,7 +13,7 @@ import pytest
 CSRC = Path(__file__).parents[3] / "kernels" / "vortex-topk" / "csrc"
 TASKS = ["values", "pages", "packed", "windows"]
 FORMATS = {"bf16": 2, "fp16": 2, "fp32": 4}
-STRATEGIES = ["resident", "cluster", "streaming", "gather"]
+STRATEGIES = ["resident", "cluster", "streaming", "gather", "aimed"]
 SORTERS = ["block", "cluster", "passes"]
 FROM_SPANS = -1
 
@@ -96,8 +96,9 @@ def test_every_strategy_that_the_gpu_has_is_reached_and_no_other(planned):
     assert {plan.sorter for plan in plans} == {None, *SORTERS} - absent
     assert {plan.sieved for plan in plans} == {0, 1}
     assert {plan.parts > 1 for plan in plans if plan.strategy == "streaming"} == {False, True}
-    splits = {plan.parts > 1 for plan in plans if plan.strategy == "gather"}
-    assert splits == {False, gpu.cluster_span > 0}
+    for strategy in ("gather", "aimed"):
+        splits = {plan.parts > 1 for plan in plans if plan.strategy == strategy}
+        assert splits == {False, gpu.cluster_span > 0}
     assert {plan.overlaps_launches for plan in plans} == {gpu.cluster_span > 0}
 
 
@@ -108,11 +109,12 @@ def test_no_launch_is_illegal(planned):
         assert plan.shared_bytes + plan.fixed_shared_bytes <= gpu.shared_bytes, plan
         if plan.strategy != "streaming":
             assert is_block(plan.threads), plan
-        if plan.strategy == "cluster" or (plan.strategy == "gather" and plan.parts > 1):
-            # st.async is undefined in a cluster of one block.
-            assert 2 <= plan.parts <= min(16, gpu.cluster_span), plan
+        if plan.strategy == "cluster" or (plan.strategy != "streaming" and plan.parts > 1):
+            assert plan.parts <= min(16, gpu.cluster_span), plan
             # A block's counts travel in 16 bits.
             assert min(plan.k, plan.threads * plan.groups * 8) < 0xFFFF, plan
+        if plan.strategy == "cluster":
+            assert plan.problem[:2] != ("windows", "fp32"), plan  # there is no such kernel
         if plan.sorter:
             assert is_block(plan.sort_threads), plan
         if plan.sorter == "cluster":
@@ -130,7 +132,16 @@ def test_a_plan_has_room_for_its_row_and_its_winners(planned):
             assert plan.threads.bit_count() == 1, plan
             assert plan.k < plan.candidate_capacity < 32 * plan.threads, plan
             assert plan.shared_bytes >= 8 * plan.candidate_capacity + 2 * plan.k, plan
+        if plan.strategy == "aimed":
+            # It has no room for candidates, so no row may be too long to hold.
+            assert plan.problem.format == "fp32" and plan.parts * plan.threads * 32 >= plan.slots
+        if plan.strategy in ("gather", "aimed"):
             assert not plan.sieved and plan.problem.task != "packed", plan
+        if plan.strategy in ("gather", "aimed") and plan.problem.format == "fp32":
+            inboxes = 2048 * plan.parts * (plan.parts > 1)
+            winners = 2 * min(plan.k, plan.threads * 32)
+            assert plan.threads >= 256, plan
+            assert plan.shared_bytes >= inboxes + plan.aimed_shared_bytes + winners, plan
         if plan.sorter == "cluster":
             assert plan.sort_parts * plan.sort_threads * 8 >= plan.k, plan
         if plan.sorter == "block" and plan.problem.task != "packed":

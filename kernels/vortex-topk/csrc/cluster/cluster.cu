@@ -37,7 +37,7 @@ TOPK_DEVICE Search start_search(const Problem& p, const Row<Bits>& row,
 #pragma unroll
   for (const auto& tile : part.tiles) lane_best = min(lane_best, tile.best_key());
   const Spread own =
-      spread_in_block<true>(lane_best, part.tiles[kTiles - 1].warp_is_full(), scratch);
+      spread_of_lanes<true>(lane_best, part.tiles[kTiles - 1].warp_is_full(), scratch);
   const uint32_t end = row.skew + row.count;
   const uint32_t in_last_tile = end - min(part.first_slot + (kTiles - 1) * part.tile_slots(), end);
   uint32_t full_lanes = min(in_last_tile / (kWarp * kMaxGroups * kGroup) * kWarp, blockDim.x);
@@ -45,7 +45,7 @@ TOPK_DEVICE Search start_search(const Problem& p, const Row<Bits>& row,
   Spread spread = own;
   if (exchange.size() > 1) {
     const uint4* messages =
-        exchange.trade<1>([&](uint32_t) { return uint4{own.best, own.worst_lane, full_lanes, 0}; });
+        exchange.trade<1>([&](uint32_t) { return uint4{own.best, own.worst, full_lanes, 0}; });
     const uint4 other =
         lane_index() < exchange.size() ? messages[lane_index()] : uint4{kPadKey<Bits>, 0, 0, 0};
     spread = {warp_min(other.x), warp_max(other.y)};
@@ -139,9 +139,12 @@ void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream) {
   const Grid grid = {int64_t(p.rows) * plan.parts, plan.threads, shared_bytes, plan.parts};
   with_task(p.task, [&](auto tag) {
     constexpr Task task = decltype(tag)::value;
-    const auto kernel = p.format == Format::fp32   ? cluster_kernel<task, uint32_t, 1>
-                        : plan.groups > kMaxGroups ? cluster_kernel<task, uint16_t, 2>
-                                                   : cluster_kernel<task, uint16_t, 1>;
+    auto kernel = plan.groups > kMaxGroups ? cluster_kernel<task, uint16_t, 2>
+                                           : cluster_kernel<task, uint16_t, 1>;
+    // The aimed strategy takes all fp32 windows.
+    if constexpr (task != Task::windows) {
+      if (p.format == Format::fp32) kernel = cluster_kernel<task, uint32_t, 1>;
+    }
     launch(kernel, grid, plan, stream, p, uint32_t(plan.parts), plan.winner_capacity);
   });
 }

@@ -27,6 +27,15 @@ TOPK_DEVICE void store_in_block(uint32_t rank, uint4* to, uint4 v, uint64_t* bar
       : "memory");
 }
 
+TOPK_DEVICE void store_in_block(uint32_t rank, uint64_t* to, uint64_t v, uint64_t* barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(
+          address_in_block(to, rank)),
+      "l"(v), "r"(address_in_block(barrier, rank))
+      : "memory");
+}
+
+// Stores between blocks are undefined in a cluster of one, so a team of one never trades.
 // Rounds alternate between two inboxes. A block can be only one round ahead of another, because it
 // needs that block's message to finish a round, so nothing unread is overwritten.
 class Exchange {
@@ -56,11 +65,8 @@ class Exchange {
   template <uint32_t kVectors, class F>
   TOPK_DEVICE const uint4* trade(F vector_of) {
     static_assert(kVectors * sizeof(uint4) <= kClusterMessageBytes);
-    uint64_t* const barrier = barriers_ + round_ % 2;
     uint4* const inbox = inboxes_ + round_ % 2 * parts_ * (kClusterMessageBytes / sizeof(uint4));
-    if (threadIdx.x == 0) {
-      kernels::arrive_expecting(shared_address(barrier), parts_ * kVectors * sizeof(uint4));
-    }
+    expect(parts_ * kVectors * sizeof(uint4));
     // A thread makes one vector, and sends it to its share of the blocks.
     const uint32_t senders = greater(blockDim.x / kVectors, 1u), first = threadIdx.x / kVectors;
     if (first < min(senders, parts_)) {
@@ -69,14 +75,28 @@ class Exchange {
         const uint4 vector = vector_of(v);
 #pragma unroll 1
         for (uint32_t to = first; to < parts_; to += senders) {
-          store_in_block(to, inbox + part_ * kVectors + v, vector, barrier);
+          store_in_block(to, inbox + part_ * kVectors + v, vector, barrier());
         }
       }
     }
-    while (!kernels::try_wait_barrier(shared_address(barrier), round_ / 2 % 2)) {
+    receive();
+    return inbox;
+  }
+
+  // The last round may instead be made of these three steps, with any number of words from each.
+  TOPK_DEVICE void expect(uint32_t bytes) {
+    if (threadIdx.x == 0) kernels::arrive_expecting(shared_address(barrier()), bytes);
+  }
+
+  TOPK_DEVICE void send_to_all(uint64_t* to, uint64_t word) {
+#pragma unroll 4
+    for (uint32_t part = 0; part < parts_; ++part) store_in_block(part, to, word, barrier());
+  }
+
+  TOPK_DEVICE void receive() {
+    while (!kernels::try_wait_barrier(shared_address(barrier()), round_ / 2 % 2)) {
     }
     ++round_;
-    return inbox;
   }
 
   // No block leaves the cluster while another may still be sending.
@@ -84,6 +104,8 @@ class Exchange {
   TOPK_DEVICE void wait_until_all_closed() { cluster_wait(); }
 
  private:
+  TOPK_DEVICE uint64_t* barrier() const { return barriers_ + round_ % 2; }
+
   uint64_t* barriers_;
   uint4* inboxes_;
   uint32_t part_;

@@ -16,8 +16,13 @@ struct TeamShared {
 
 class ClusterTeam : public Exchange {
  public:
+  static constexpr bool kIsCluster = true;
+  using Shared = TeamShared;
+
   TOPK_DEVICE ClusterTeam(TeamShared& shared, uint4* inboxes, uint32_t parts)
       : Exchange(shared.barriers, inboxes, __clusterRelativeBlockRank(), parts), shared_(shared) {}
+
+  static TOPK_DEVICE uint32_t row() { return __clusterIdx().x; }
 
   // Adds up all the blocks' counts of a pass, and clears them. It starts and ends with a barrier.
   template <class Bits>

@@ -17,6 +17,7 @@ class Candidates {
 
   TOPK_DEVICE void clear() { count_ = 0; }
   TOPK_DEVICE bool overflowed() const { return count_ > capacity_; }
+  TOPK_DEVICE Bits score(uint32_t i) const { return Bits(entries_[i].x); }
   TOPK_DEVICE uint32_t position(uint32_t i) const { return entries_[i].y; }
   TOPK_DEVICE uint16_t* winners() const {
     return reinterpret_cast<uint16_t*>(entries_ + capacity_);
@@ -112,7 +113,7 @@ class Candidates {
   }
 
  private:
-  TOPK_DEVICE uint32_t key_at(uint32_t i) const { return key_of(Bits(entries_[i].x), infinity_); }
+  TOPK_DEVICE uint32_t key_at(uint32_t i) const { return key_of(score(i), infinity_); }
 
   uint2* entries_;  // a score in the low bits of x, and its position
   uint32_t capacity_;

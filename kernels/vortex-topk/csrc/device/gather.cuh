@@ -1,36 +1,17 @@
 // Selection from a long row in one read: guess a limit, gather the keys below it, and search only
 // those. If too many turn up, the best k so far set a tighter limit. If too few do, the row is read
-// again with no guess. All of it follows the row's own length, whatever the buffer's width.
+// again with no guess.
 #pragma once
 
 #include "device/candidates.cuh"
 #include "device/limit.cuh"
+#include "device/lone_block.cuh"
 
 namespace vortex_topk {
 
-template <class Bits>
 struct GatherShared {
   Scratch scratch;
-  Row<Bits> row;  // only the writing needs all of it, so it waits here and not in registers
   uint32_t warp_counts[2][kWarp];
-};
-
-// The team that selects from a row, when it is a single block.
-struct LoneBlock {
-  TOPK_DEVICE uint32_t index() const { return 0; }
-  TOPK_DEVICE uint32_t size() const { return 1; }
-  TOPK_DEVICE void close() {}
-  TOPK_DEVICE void wait_until_all_closed() {}
-
-  // Reads the counts of a pass, and clears them.
-  template <class Bits>
-  TOPK_DEVICE Search next_search(Search search, Scratch& scratch) {
-    __syncthreads();
-    narrow<Bits, kWindowBins, false>(search, scratch.bins, nullptr, &scratch.search);
-    __syncthreads();
-    clear_bins<kWindowBins>(scratch.bins);
-    return scratch.search;
-  }
 };
 
 // Some of a row's positions: the whole vectors among them, and the few scores on either side.
@@ -62,7 +43,7 @@ struct Piece {
 // Reads from `begin` to `end`, or until the candidates overflow.
 template <class Bits>
 TOPK_DEVICE void gather_piece(const Row<Bits>& row, uint32_t begin, uint32_t end, Limit<Bits> limit,
-                              Candidates<Bits>& candidates, GatherShared<Bits>& shared) {
+                              Candidates<Bits>& candidates, GatherShared& shared) {
   const Piece<Bits> piece(row, begin, end);
   const auto gather_few = [&](uint32_t from, uint32_t to) {
     if (from == to) return;
@@ -106,8 +87,8 @@ TOPK_DEVICE Search search_candidates(const Candidates<Bits>& candidates, Search 
 // Leaves this block's candidates, and returns the finished search of the whole row.
 template <class Bits, class Team>
 TOPK_DEVICE Search gather_and_search(const Problem& p, const Plan& plan, const Row<Bits>& row,
-                                     Team& team, Candidates<Bits>& candidates,
-                                     GatherShared<Bits>& shared) {
+                                     const Row<Bits>& whole, Team& team,
+                                     Candidates<Bits>& candidates, GatherShared& shared) {
   const Tile<Bits, 1> sample = load_sample(p, row);
   const uint32_t share = round_up<uint32_t>(ceil_div(row.count, team.size()), kWarp * kGroup);
   const uint32_t begin = min(team.index() * share, row.count), end = min(begin + share, row.count);
@@ -128,64 +109,10 @@ TOPK_DEVICE Search gather_and_search(const Problem& p, const Plan& plan, const R
       limit = min(limit, so_far.base);
       candidates.keep_winners(candidates.list_winners(so_far, shared.scratch));
     }
-    if (p.task == Task::windows) prefetch_pages(shared.row);
+    if (p.task == Task::windows) prefetch_pages(whole, begin, end);
     const Search search = search_candidates(candidates, first, team, shared.scratch);
     if (search.done()) return search;
   }
-}
-
-// with_task, for device code. The task matters only at the two ends, so one kernel serves all.
-template <class F>
-TOPK_DEVICE void with_gathered_task(Task task, const F& f) {
-  if (task == Task::values) return f(TaskTag<Task::values>{});
-  if (task == Task::pages) return f(TaskTag<Task::pages>{});
-  f(TaskTag<Task::windows>{});
-}
-
-// The bins must have been cleared.
-template <class Bits, class Team>
-TOPK_DEVICE void select_by_gathering(const Problem& p, const Plan& plan, uint32_t index, Team& team,
-                                     GatherShared<Bits>& shared, char* buffer) {
-  Row<Bits> row = {};
-  with_gathered_task(p.task, [&](auto tag) {
-    const Row<Bits> whole = locate_row<decltype(tag)::value, Bits>(p, index);
-    if (threadIdx.x == 0) shared.row = whole;
-    row.scores = whole.scores, row.skew = whole.skew, row.count = whole.count, row.k = whole.k;
-  });
-  Candidates<Bits> candidates(buffer, plan.candidate_capacity, p.format);
-  const bool searches = needs_search(row);
-  const bool gathers = searches && row.skew + row.count > blockDim.x * kMaxGroups * kGroup;
-  if (!gathers && team.index() > 0) return;
-  __syncthreads();
-
-  uint32_t first_rank = 0, count = row.k;
-  if (gathers) {
-    const Search search = gather_and_search(p, plan, row, team, candidates, shared);
-    team.close();
-    first_rank = min(search.ahead, row.k);
-    count = min(candidates.list_winners(search, shared.scratch), row.k - first_rank);
-  } else if (searches) {
-    // A short row fits one block's registers, as in the resident strategy.
-    Tile<Bits, kMaxGroups> tile(row, 0);
-    tile.load(p, row);
-    tile.make_keys(p.format, row);
-    if (p.task == Task::windows) prefetch_pages(shared.row);
-    Search search = search_tile(p, row, tile, shared.scratch);
-    list_winners<kMaxGroups>(rank_winners(tile.compare(search.base), search, shared.scratch),
-                             candidates.winners());
-  }
-
-  with_gathered_task(p.task, [&](auto tag) {
-    constexpr Task task = decltype(tag)::value;
-    const Row<Bits> whole = shared.row;
-    write_winners<task>(whole, first_rank, count, [&](uint32_t i) {
-      if (!searches) return i;
-      const uint32_t listed = candidates.winners()[i];
-      return gathers ? candidates.position(listed) : listed - whole.skew;
-    });
-    if (team.index() == 0) write_margin<task>(p, whole, threadIdx.x, blockDim.x);
-  });
-  if (gathers) team.wait_until_all_closed();
 }
 
 }  // namespace vortex_topk

@@ -15,8 +15,9 @@ TOPK_DEVICE uint32_t lane_index() { return threadIdx.x % kWarp; }
 TOPK_DEVICE uint32_t warp_index() { return threadIdx.x / kWarp; }
 TOPK_DEVICE uint32_t warp_count() { return blockDim.x / kWarp; }
 
-// The same, in a form that tells the compiler that a branch on it never splits a warp.
-TOPK_DEVICE uint32_t uniform_warp_index() { return __shfl_sync(kAllLanes, warp_index(), 0); }
+// For what all lanes agree on. It tells the compiler that a branch on it never splits the warp.
+TOPK_DEVICE uint32_t uniform(uint32_t x) { return __shfl_sync(kAllLanes, x, 0); }
+TOPK_DEVICE uint32_t uniform_warp_index() { return uniform(warp_index()); }
 
 TOPK_DEVICE uint32_t warp_sum(uint32_t x) {
 #if __CUDA_ARCH__ >= 800
@@ -117,6 +118,12 @@ TOPK_DEVICE uint32_t canonical_bf16_pair(uint32_t pair) {
 #endif
 }
 
+// a * b + c, clamped to 0..1. NaN gives 0.
+TOPK_DEVICE float saturated_fma(float a, float b, float c) {
+  asm("fma.rn.sat.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+  return a;
+}
+
 // Stops the compiler from putting off, or repeating, the sums that led to a value.
 template <class T>
 TOPK_DEVICE void compute_now(T*& global) {
@@ -125,6 +132,7 @@ TOPK_DEVICE void compute_now(T*& global) {
 }
 
 TOPK_DEVICE void compute_now(uint32_t& x) { asm volatile("" : "+r"(x)); }
+TOPK_DEVICE void compute_now(float& x) { asm volatile("" : "+f"(x)); }
 
 TOPK_DEVICE uint32_t shared_address(const void* pointer) {
   return uint32_t(__cvta_generic_to_shared(pointer));
@@ -170,6 +178,33 @@ TOPK_DEVICE uint4 load_once(const uint4* global) {
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                : "l"(__cvta_generic_to_global(global)));
   return v;
+}
+
+// For what another kernel may be writing. It leaves no stale copy in L1.
+TOPK_DEVICE int32_t peek(const int32_t* global) {
+  int32_t x;
+  asm volatile("ld.relaxed.gpu.global.s32 %0, [%1];"
+               : "=r"(x)
+               : "l"(__cvta_generic_to_global(global))
+               : "memory");
+  return x;
+}
+
+// The word arrives by the thread's next call of finish_copies.
+TOPK_DEVICE void start_copy(int32_t* shared, const int32_t* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(shared)),
+               "l"(__cvta_generic_to_global(global))
+               : "memory");
+#else
+  *shared = *global;
+#endif
+}
+
+TOPK_DEVICE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }
 
 TOPK_DEVICE void prefetch_to_l1(const void* global) {

@@ -37,7 +37,7 @@ TOPK_DEVICE Guess guess_limit(const Problem& p, const Row<Bits>& row, Tile<Bits,
   if (rank >= 2 * blockDim.x) return kNoGuess<Bits>;
   sample.make_keys(p.format, row);
   const uint32_t keys[] = {sample.best_key_of_half(0), sample.best_key_of_half(1)};
-  const uint32_t best = spread_in_block<false>(min(keys[0], keys[1]), false, scratch).best;
+  const uint32_t best = spread_of_lanes<false>(min(keys[0], keys[1]), false, scratch).best;
   Search search = {best, shift_for_four_binades<Bits>(p.format), rank, 0};
   while (true) {
     const auto bin_of = [&](uint32_t key) {
@@ -68,8 +68,7 @@ TOPK_DEVICE Guess guess_limit(const Problem& p, const Row<Bits>& row, Tile<Bits,
 template <class Bits>
 TOPK_DEVICE Search search_below_limit(Guess guess, uint32_t k) {
   const uint32_t base = guess.best - min(guess.best, guess.limit - guess.best);
-  const uint32_t widths = (guess.limit - base) / kWindowBins;
-  return {base, widths ? int(highest_bit(widths)) + 1 : 0, k, 0};
+  return search_between(base, guess.limit, k);
 }
 
 }  // namespace vortex_topk

@@ -21,10 +21,10 @@ struct alignas(16) Search {
   TOPK_DEVICE bool done() const { return shift == kDone; }
 };
 
-// The best key, and the worst among the best keys of each lane in the warps that the row fills.
+// The ends of some set of keys.
 struct alignas(8) Spread {
   uint32_t best;
-  uint32_t worst_lane;
+  uint32_t worst;
 };
 
 // A block's static shared memory.
@@ -58,14 +58,26 @@ TOPK_DEVICE Search settled_search(const Row<Bits>& row, uint32_t first_slot) {
 
 // There is one barrier inside.
 template <bool kWithWorst>
-TOPK_DEVICE Spread spread_in_block(uint32_t lane_best, bool warp_is_full, Scratch& scratch) {
+TOPK_DEVICE Spread spread_in_block(Spread of_lane, Scratch& scratch) {
   const auto reduce = [](Spread own) {
-    return Spread{warp_min(own.best), kWithWorst ? warp_max(own.worst_lane) : 0};
+    return Spread{warp_min(own.best), kWithWorst ? warp_max(own.worst) : 0};
   };
-  const Spread in_warp = reduce({lane_best, warp_is_full ? lane_best : 0});
+  const Spread in_warp = reduce(of_lane);
   if (lane_index() == 0) scratch.warp_spreads[warp_index()] = in_warp;
   __syncthreads();
   return reduce(scratch.warp_spreads[min(lane_index(), warp_count() - 1)]);
+}
+
+// The best key, and the worst among the best keys of each lane in the warps that the row fills.
+template <bool kWithWorst>
+TOPK_DEVICE Spread spread_of_lanes(uint32_t lane_best, bool warp_is_full, Scratch& scratch) {
+  return spread_in_block<kWithWorst>({lane_best, warp_is_full ? lane_best : 0}, scratch);
+}
+
+// A pass with the narrowest bins that reach from one key to the other.
+TOPK_DEVICE Search search_between(uint32_t best, uint32_t worst, uint32_t need) {
+  const uint32_t widths = (worst - best) / kWindowBins;
+  return {best, widths ? int(highest_bit(widths)) + 1 : 0, need, 0};
 }
 
 template <class Bits>
@@ -86,7 +98,7 @@ TOPK_DEVICE Search search_below_best(uint32_t best_key, const Row<Bits>& row, Fo
 // With k full lanes, the k-th key is no worse than the worst of their bests. Keys beyond that can
 // share one bin, where they cause no bank conflicts.
 TOPK_DEVICE uint32_t first_spare_bin(Search search, Spread spread, uint32_t full_lanes) {
-  const uint32_t last_bin = (spread.worst_lane - spread.best) >> search.shift;
+  const uint32_t last_bin = (spread.worst - spread.best) >> search.shift;
   return full_lanes >= search.need ? min(last_bin, kWindowBins - 1) + 1 : kWindowBins;
 }
 
@@ -214,7 +226,7 @@ TOPK_DEVICE Search search_tile(const Problem& p, const Row<Bits>& row,
                                const Tile<Bits, kGroups>& tile, Scratch& scratch) {
   if (!needs_search(row)) return settled_search(row, 0);
   const Spread spread =
-      spread_in_block<kGroups == kMaxGroups>(tile.best_key(), tile.warp_is_full(), scratch);
+      spread_of_lanes<kGroups == kMaxGroups>(tile.best_key(), tile.warp_is_full(), scratch);
   const Search first = search_below_best(spread.best, row, p.format);
   // Lanes with fewer scores give too loose a bound to be worth finding.
   const uint32_t full_lanes = (row.skew + row.count) / (kWarp * tile.kSlotsPerThread) * kWarp;

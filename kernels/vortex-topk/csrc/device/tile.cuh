@@ -9,6 +9,11 @@ namespace vortex_topk {
 template <class Bits>
 constexpr uint32_t kPadKey = Bits(~Bits(0));
 
+// The same key as key_of, for a canonical fp32 score.
+TOPK_DEVICE uint32_t key_of_canonical(uint32_t x) {
+  return x ^ (~(int32_t(x) >> 31) & 0x7FFFFFFFu);
+}
+
 // Bit i is about the i-th slot of a thread's stretch.
 struct Verdict {
   uint32_t better;
@@ -214,7 +219,7 @@ class Tile {
 #pragma unroll
     for (uint32_t& word : words_) {
       const uint32_t x = canonical(word);
-      word = kPaired ? x ^ (~pair_signs(x) & 0x7FFF7FFFu) : x ^ (~(int32_t(x) >> 31) & 0x7FFFFFFFu);
+      word = kPaired ? x ^ (~pair_signs(x) & 0x7FFF7FFFu) : key_of_canonical(x);
     }
   }
 

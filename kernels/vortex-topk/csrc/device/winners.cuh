@@ -68,28 +68,33 @@ TOPK_DEVICE void list_winners(Winners winners, uint16_t* slots, uint32_t first_s
   __syncthreads();
 }
 
-// Fetches a window's page table during the search, if it is small enough to need only one try.
+// Fetches a window's page table, between two positions, during the search. It must be small enough
+// to need only one try.
+template <class Bits>
+TOPK_DEVICE void prefetch_pages(const Row<Bits>& row, uint32_t begin, uint32_t end) {
+  constexpr uint32_t kEntriesASector = 8;
+  const uint32_t first = begin >> row.page_shift, last = min(end >> row.page_shift, row.page_count);
+  const uint32_t own = first + threadIdx.x * kEntriesASector;
+  if (last <= first + blockDim.x * kEntriesASector && own < last) prefetch_to_l1(row.pages + own);
+}
+
 template <class Bits>
 TOPK_DEVICE void prefetch_pages(const Row<Bits>& row) {
-  constexpr uint32_t kEntriesASector = 8;
-  const uint32_t entries = min(row.count >> row.page_shift, row.page_count);
-  const uint32_t own = threadIdx.x * kEntriesASector;
-  if (entries <= blockDim.x * kEntriesASector && own < entries) prefetch_to_l1(row.pages + own);
+  prefetch_pages(row, 0, row.count);
 }
 
 // Writes `count` winners from `first_rank` on. A thread fetches several before it stores the first,
-// so that their trips to memory overlap. With kAsPositions, pages are left for a later sort to
-// fetch.
-template <Task task, bool kAsPositions = false, class Bits, class F>
+// so that their trips to memory overlap. fetch(i, position) stands for fetch_winner.
+template <Task task, class Bits, class F, class G>
 TOPK_DEVICE void write_winners(const Row<Bits>& row, uint32_t first_rank, uint32_t count,
-                               F position_of) {
+                               F position_of, G fetch) {
   const auto write_batch = [&](auto batch, uint32_t first) {
     uint32_t positions[batch.value], fetched[batch.value];
 #pragma unroll
     for (uint32_t b = 0, i = first; b < batch.value; ++b, i += blockDim.x) {
       if (i >= count) continue;
       positions[b] = position_of(i);
-      fetched[b] = kAsPositions ? positions[b] : fetch_winner<task>(row, positions[b]);
+      fetched[b] = fetch(i, positions[b]);
     }
 #pragma unroll
     for (uint32_t b = 0, i = first; b < batch.value; ++b, i += blockDim.x) {
@@ -101,6 +106,15 @@ TOPK_DEVICE void write_winners(const Row<Bits>& row, uint32_t first_rank, uint32
   for (uint32_t first = threadIdx.x; first < count; first += 4 * blockDim.x) {
     write_batch(std::integral_constant<uint32_t, 4>(), first);
   }
+}
+
+// With kAsPositions, pages are left for a later sort to fetch.
+template <Task task, bool kAsPositions = false, class Bits, class F>
+TOPK_DEVICE void write_winners(const Row<Bits>& row, uint32_t first_rank, uint32_t count,
+                               F position_of) {
+  write_winners<task>(row, first_rank, count, position_of, [&](uint32_t, uint32_t position) {
+    return kAsPositions ? position : fetch_winner<task>(row, position);
+  });
 }
 
 }  // namespace vortex_topk

@@ -106,7 +106,7 @@ __global__ void __maxnreg__(sizeof(Bits) == 2 && kGroups == kMaxGroups ? 40 : 64
     wait_for_previous_kernel();
     let_next_kernel_start();
     if (plan.loads_early) tile.load(p, row);
-    row = locate_window<Bits>(p, blockIdx.x);
+    row = locate_window<Bits>(p, blockIdx.x, p.lengths[blockIdx.x]);
     if (!plan.loads_early) {
       tile = {row, 0};
       tile.load(p, row);
