@@ -55,18 +55,14 @@ def host_microseconds(call: Call, per_batch: int, batches: int = 7) -> float:
     return statistics.median(times[1:]) * 1e6 / per_batch
 
 
-def cold_milliseconds(call: Call, budget: float = 100) -> float:
-    """The median of 3 to 40 calls, after one that sets their number. Each starts with a cold L2."""
+def cold_milliseconds(call: Call, count: int) -> float:
+    """The median of `count` calls. Each starts with a cold L2."""
     flush = torch.empty(FLUSHED_BYTES, dtype=torch.uint8, device="cuda")
-
-    def times(count: int) -> list[float]:
-        events = [[torch.Event("cuda", enable_timing=True) for _ in range(2)] for _ in range(count)]
-        for start, end in events:
-            flush.zero_()
-            start.record()
-            call()
-            end.record()
-        torch.cuda.synchronize()
-        return [start.elapsed_time(end) for start, end in events]
-
-    return statistics.median(times(min(max(round(budget / times(1)[0]), 3), 40)))
+    events = [[torch.Event("cuda", enable_timing=True) for _ in range(2)] for _ in range(count)]
+    for start, end in events:
+        flush.zero_()
+        start.record()
+        call()
+        end.record()
+    torch.cuda.synchronize()
+    return float(statistics.median(start.elapsed_time(end) for start, end in events))

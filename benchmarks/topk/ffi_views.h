@@ -1,4 +1,4 @@
-// SGLang's newer kernels take their tensors and their stream through TVM's FFI.
+// SGLang's newer kernels and GVR take their tensors and their stream through TVM's FFI.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -13,6 +13,7 @@ class Dense {
         strides_{columns ? columns : 1, 1},
         tensor_{data, {kDLCUDA, 0}, columns ? 2 : 1, dtype, shape_, strides_, 0} {}
 
+  const DLTensor* get() const { return &tensor_; }
   tvm::ffi::TensorView view() const { return &tensor_; }
 
  private:

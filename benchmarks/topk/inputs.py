@@ -30,6 +30,9 @@ SHAPES = (
     Shape(64, 131072, 2048),
     Shape(4096, 16384, 256),
 )
+DECODING_ROWS = (1, 16, 64, 256, 4096)
+DECODING_WIDTHS = (8192, 32768, 131072, 163840)
+DECODING_KS = (512, 2048)
 PAGE_SIZE = 64
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 

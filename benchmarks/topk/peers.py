@@ -1,6 +1,7 @@
 """Loads the peers' libraries, and calls them."""
 
 import ctypes
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -32,6 +33,12 @@ class Peers:
             for name in libraries_for(capability)
         }
         self._workspace = torch.zeros(2**22, dtype=torch.uint8, device="cuda")
+        self._gvr_choices = {}
+        if "gvr" in self._libraries:
+            gvr = json.loads((cache / "gvr.json").read_text())
+            self._gvr_choices = gvr["by_shape"]
+            # GVR expects zeros there, and leaves them.
+            self._gvr_workspace = self._workspace.new_zeros(gvr["workspace_bytes"])
 
     def able_to_run(self, cases: list[Case]) -> dict[str, Rival]:
         case = cases[0]
@@ -60,10 +67,13 @@ class Peers:
         other_build = k <= 1024 and (k > 512 or (bf16 and n > 16384 and rows <= 66))
         if "deep_select" in self._libraries and k % 8 == 0 and n % 64 == 0 and not other_build:
             symbols["DeepSelect"] = ("deep_select", f"deep_select_{'bf16' if bf16 else 'fp32'}")
-        return {
+        rivals = {
             name: Rival(partial(self._select_paged, *symbol), is_paged=True)
             for name, symbol in symbols.items()
         }
+        if not bf16 and (choice := self._gvr_choices.get(str(cases[0].shape))):
+            rivals["GVR"] = Rival(partial(self._select_with_gvr, **choice), is_paged=True)
+        return rivals
 
     def empty_kernel(self, overlapped: bool = False) -> None:
         self._call("baselines", "empty_kernel", int(overlapped))
@@ -76,6 +86,14 @@ class Peers:
     def _select_paged(self, library: str, symbol: str, case: Case) -> Tensor:
         tensors = case.scores, case.table, case.lengths, case.out
         self._call(library, symbol, *map(_pointer, tensors), *case.shape, _pointer(case.plan))
+        return case.out
+
+    def _select_with_gvr(self, case: Case, symbol: str, arguments: list[int]) -> Tensor:
+        kernel = self._libraries["gvr"][symbol]
+        choice = kernel, (ctypes.c_int * len(arguments))(*arguments), len(arguments)
+        tensors = case.scores, case.table, case.lengths, case.out
+        workspace = _pointer(self._gvr_workspace), len(self._gvr_workspace) // 4
+        self._call("gvr", "gvr", *choice, *map(_pointer, tensors), *case.shape, *workspace)
         return case.out
 
     def _call(self, library: str, symbol: str, *arguments: object) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 Results = dict[str, Any]
 
 _PEERS = ("SGLang, overlapped", "SGLang", "DeepSelect", "FlashInfer", "block sort", "torch.topk")
-_PAGED_PEERS = ("SGLang v2", "DeepSelect")
+_PAGED_PEERS = ("SGLang v2", "DeepSelect", "GVR")
 _LENGTHS = {"full": "full", "ragged": "half to full", "short": "4,000 to 16,000"}
 _RATIOS = ["their time / ours", "mean", "least"]
 
@@ -121,8 +121,9 @@ def _headlines(results: Results) -> list[list[str]]:
             "`top_k_page_table_transform` in fp32, against SGLang v2", _against(fp32, "SGLang v2")
         ),
         *_ratios(
-            "the same, against the faster of SGLang v2 and DeepSelect", list(map(_speedup, fp32))
+            "the same, against GVR", _against([r for r in fp32 if "GVR" in r["peers"]], "GVR")
         ),
+        *_ratios("the same, against the fastest peer of each shape", list(map(_speedup, fp32))),
         *_ratios("the same in bf16, against DeepSelect", _against(bf16, "DeepSelect")),
         *_ratios(
             "`select_pages` in bf16, against the fastest peer", list(map(_speedup, _pages(results)))
@@ -134,19 +135,29 @@ def _headlines(results: Results) -> list[list[str]]:
     ]
 
 
-def _further_ratios(results: Results) -> list[list[str]]:
-    launch, threads = results["floors"][0]["launch"], results["cpu"][0]["threads"]
-    after_empty_kernel = [
+def _unoverlapped(results: Results, records: list[Results]) -> list[float]:
+    launch = results["floors"][0]["launch"]
+    return [
         (min(time for name, time in times.items() if name != "ours") - launch)
         / (times["ours"] - launch)
-        for times in (r["after_empty_kernel"] for r in _pages(results))
+        for times in (r["after_empty_kernel"] for r in records if "after_empty_kernel" in r)
     ]
+
+
+def _further_ratios(results: Results) -> list[list[str]]:
+    threads = results["cpu"][0]["threads"]
+    after_empty_kernel = _unoverlapped(results, _pages(results))
     ragged = [_speedup(r) for r in _pages(results, ragged=True)]
     # Without SGLang's fp32 kernel among the peers, this ratio would flatter.
     fp32 = [_speedup(r) for r in _pages(results, "fp32") if "SGLang v2" in r["peers"]]
     whole_rows = [r for r in results["sweep"] if r["over"] == "whole rows"]
     sweep = [r for r in results["sweep"] if r["over"] != "whole rows"]
     return [
+        *_ratios(
+            "the fp32 transform on up to 64 rows, each call after an ordinary kernel, against the "
+            "fastest peer",
+            _unoverlapped(results, _decoding(results, "fp32")),
+        ),
         *_ratios("`select_pages` in bf16 with ragged lengths, against the fastest peer", ragged),
         *_ratios("the same on full rows, each call after an ordinary kernel", after_empty_kernel),
         *_ratios("the same on full rows in fp32", fp32),

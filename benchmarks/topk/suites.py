@@ -15,6 +15,9 @@ from common.timing import graph_microseconds, host_microseconds
 from torch import Tensor
 
 from .inputs import (
+    DECODING_KS,
+    DECODING_ROWS,
+    DECODING_WIDTHS,
     DISTRIBUTIONS,
     DTYPES,
     HARD_DISTRIBUTIONS,
@@ -57,16 +60,30 @@ def _time_rivals(rivals: dict[str, Rival], cases: list[Case], per_graph: int = 4
     return {name: _time(rival.select, cases, per_graph) for name, rival in rivals.items()}
 
 
-def _time_transform(cases: list[Case], per_graph: int = 40) -> float:
-    def transform(case: Case) -> Tensor:
-        return vortex_topk.top_k_page_table_transform(
-            case.scores, case.table, case.lengths, case.shape.k, page_size=PAGE_SIZE, out=case.out
-        )
+def _transform(case: Case) -> Tensor:
+    return vortex_topk.top_k_page_table_transform(
+        case.scores, case.table, case.lengths, case.shape.k, page_size=PAGE_SIZE, out=case.out
+    )
 
+
+def _time_transform(cases: list[Case], per_graph: int = 40) -> float:
     case = cases[0]
     case.out.fill_(-2)
-    _require(torch.equal(transform(case), case.slots_in_position_order()), "the transform", case)
-    return _time(transform, cases, per_graph)
+    _require(torch.equal(_transform(case), case.slots_in_position_order()), "the transform", case)
+    return _time(_transform, cases, per_graph)
+
+
+def _time_unoverlapped(
+    peers: Peers, ours: Callable[[Case], object], rivals: dict[str, Rival], cases: list[Case]
+) -> Record:
+    """Each call follows an ordinary kernel, and its time includes that kernel's."""
+
+    def after_empty_kernel(function: Callable[[Case], object], case: Case) -> None:
+        peers.empty_kernel()
+        function(case)
+
+    calls = {"ours": ours, **{name: rival.select for name, rival in rivals.items()}}
+    return {name: _time(partial(after_empty_kernel, call), cases) for name, call in calls.items()}
 
 
 def _time_topk(cases: list[Case], by_score: bool, per_graph: int) -> Record:
@@ -94,10 +111,6 @@ def floors(peers: Peers) -> Iterator[Record]:
 
 
 def select_pages(peers: Peers) -> Iterator[Record]:
-    def after_empty_kernel(function: Callable[[Case], object], case: Case) -> None:
-        peers.empty_kernel()
-        function(case)
-
     for (dtype, ragged), shape in product(
         (("bf16", False), ("bf16", True), ("fp32", False)), SHAPES
     ):
@@ -110,11 +123,7 @@ def select_pages(peers: Peers) -> Iterator[Record]:
         record["ours"] = _time_select_pages(cases)
         if dtype == "bf16" and not ragged:
             record["peers"]["torch.topk"] = _time_topk(cases, False, 40)["torch"]
-            calls = {name: rival.select for name, rival in rivals.items()}
-            record["after_empty_kernel"] = {
-                name: _time(partial(after_empty_kernel, function), cases)
-                for name, function in {"ours": _select_pages, **calls}.items()
-            }
+            record["after_empty_kernel"] = _time_unoverlapped(peers, _select_pages, rivals, cases)
         yield record
 
 
@@ -125,17 +134,16 @@ def decoding(peers: Peers) -> Iterator[Record]:
         cases = rotating_cases(shape, dtype, lengths=lengths, paged_only=True)
         size = int(cases[0].lengths.sum()) * DTYPES[dtype].itemsize
         per_graph = 40 if size < 2**27 else 4
-        return {
-            "kind": kind,
-            "dtype": dtype,
-            **shape._asdict(),
-            "bytes": size,
-            "peers": _time_rivals(peers.able_to_page(cases), cases, per_graph),
-            "ours": _time_transform(cases, per_graph),
-        }
+        rivals = peers.able_to_page(cases)
+        record = {"kind": kind, "dtype": dtype, **shape._asdict(), "bytes": size}
+        record["peers"] = _time_rivals(rivals, cases, per_graph)
+        record["ours"] = _time_transform(cases, per_graph)
+        if shape.rows <= 64:
+            record["after_empty_kernel"] = _time_unoverlapped(peers, _transform, rivals, cases)
+        return record
 
-    for rows, k in product((1, 16, 64, 256, 4096), (512, 2048)):
-        for n in (8192, 32768, 131072, 163840):
+    for rows, k in product(DECODING_ROWS, DECODING_KS):
+        for n in DECODING_WIDTHS:
             yield point("full", "fp32", Shape(rows, n, k), None)
         for n in (32768, 131072):
             yield point("ragged", "fp32", Shape(rows, n, k), (n // 2, n))
