@@ -13,7 +13,10 @@ from archtable.core.switches import REQUIRE_GPU, is_on
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-GPU_ONLY_BACKENDS = {"VORTEX_TOPK_BACKEND": {"cuda"}, "VSA_KERNEL_BACKEND": {"mma", "wgmma"}}
+GPU_ONLY_BACKENDS = {
+    "VORTEX_TOPK_BACKEND": {"cuda"},
+    "VSA_KERNEL_BACKEND": {"mma", "wgmma", "cudnn"},
+}
 
 
 def why_no_gpu():

@@ -154,4 +154,7 @@ def test_a_wan_layer_and_its_memory():
         torch.cuda.reset_peak_memory_stats()
         q, k, v, gate, _ = inputs.values()
         out = vsa_kernel.video_sparse_attn_raster(q, k, v, metadata, 63, gate)
-        assert torch.cuda.max_memory_allocated() - before < 4 * out.nbytes
+        # cuDNN reads and writes tiles. At its peak, a padded q and a padded output stand in place
+        # of the output, which is 1.44 outputs more.
+        copies = 5.44 if vsa_kernel.backend("cuda") == "cudnn" else 4
+        assert torch.cuda.max_memory_allocated() - before < copies * out.nbytes

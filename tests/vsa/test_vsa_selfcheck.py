@@ -41,7 +41,7 @@ def test_the_check_fails_on_a_wrong_result(device, monkeypatch, name):
 
 @pytest.mark.gpu
 def test_importing_leaves_cuda_alone_and_the_first_call_can_be_captured():
-    folders = [Path(__file__).parent, Path(vsa_kernel.__file__).parent.parent]
+    folders = [Path(__file__).parent, *sys.path]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     command = [sys.executable, "-c", FIRST_CALL_IN_A_CAPTURE]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -147,9 +147,16 @@ def assert_identical(actual, expected):
 
 
 def assert_same(actual, expected):
-    """For two runs of the same sums. Only the torch backend on a GPU adds in a varying order."""
-    device = actual["out"].device
-    if device.type == "cuda" and vsa_kernel.backend(device) == "torch":
+    """For two runs of the same sums.
+
+    On a GPU, the torch backend adds in a varying order, and so does cuDNN's backward pass.
+    """
+    out = actual["out"]
+    backend = vsa_kernel.backend(out.device) if out.is_cuda else None
+    if backend == "torch":
         assert_matches(actual, expected)
+    elif backend == "cudnn" and out.dtype == torch.bfloat16:
+        assert_matches(actual, expected)
+        assert all(torch.equal(actual[n], expected[n]) for n in ("out", "lse") if n in expected)
     else:
         assert_identical(actual, expected)

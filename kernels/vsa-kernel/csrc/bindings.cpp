@@ -52,10 +52,19 @@ Rows rows(const MaybeTensor& tensor, const MaybeTensor& order = {}) {
   return tensor ? rows(*tensor, order) : Rows{};
 }
 
+Dtype dtype(const Tensor& tensor) {
+  switch (tensor.scalar_type()) {
+    case torch::headeronly::ScalarType::BFloat16:
+      return Dtype::bfloat16;
+    case torch::headeronly::ScalarType::Half:
+      return Dtype::float16;
+    default:
+      return Dtype::untyped;
+  }
+}
+
 Shape shape(const Tensor& tensor) {
-  const bool is_half = tensor.scalar_type() == torch::headeronly::ScalarType::Half;
-  return {is_half ? Dtype::float16 : Dtype::bfloat16, size(tensor, 0), size(tensor, 1),
-          size(tensor, 3)};
+  return {dtype(tensor), size(tensor, 0), size(tensor, 1), size(tensor, 3)};
 }
 
 Tiling tiling(const Tensor& tensor, const MaybeTensor& sizes, int64_t valid_rows, int64_t volume,
@@ -72,6 +81,11 @@ Selection selection(const MaybeTensor& bits) {
 
 Matrices matrices(const Tensor& bits, int64_t columns) {
   return {size(bits, 0) * size(bits, 1), size(bits, 2), static_cast<int>(columns)};
+}
+
+Lists lists(const Tiling& queries, const Tensor& counts) {
+  const int shift = queries.tiles == size(counts, 2) ? 0 : 1;
+  return {shift, 0, nullptr, data<int>(counts), nullptr};
 }
 
 struct Passes {
@@ -98,15 +112,16 @@ Passes passes(int64_t group) {
 
 void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, MaybeTensor q_sizes,
                int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid, int64_t volume,
-               MaybeTensor order, MaybeTensor coarse, MaybeTensor gate, Tensor out, Tensor lse,
-               MaybeTensor fine) {
+               MaybeTensor order, MaybeTensor only_heads, MaybeTensor coarse, MaybeTensor gate,
+               Tensor out, Tensor lse, MaybeTensor fine) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume, order),
                             tiling(k, k_sizes, k_valid, volume),
                             rows(q, order),
                             rows(k),
                             rows(v),
-                            selection(bits)};
+                            selection(bits),
+                            only_heads ? data<int>(*only_heads) : nullptr};
   const Forward args{attention,    data<float>(lse),  rows(out, order),
                      rows(coarse), rows(gate, order), rows(fine)};
   const OnDeviceOf device(q);
@@ -115,21 +130,23 @@ void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, Ma
 
 void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits,
                         MaybeTensor q_sizes, int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid,
-                        int64_t volume, MaybeTensor order, MaybeTensor transposed, Tensor fine,
-                        Tensor lse, Tensor grad_out, MaybeTensor pooled_grad_q,
-                        MaybeTensor pooled_grad_k, MaybeTensor pooled_grad_v, Tensor row_stats,
-                        Tensor has_large_rows, Tensor grad_q, Tensor grad_k, Tensor grad_v) {
+                        int64_t volume, MaybeTensor order, MaybeTensor only_heads,
+                        MaybeTensor transposed, Tensor fine, Tensor lse, Tensor grad_out,
+                        MaybeTensor pooled_grad_q, MaybeTensor pooled_grad_k,
+                        MaybeTensor pooled_grad_v, Tensor row_stats, Tensor has_large_rows,
+                        Tensor grad_q, Tensor grad_k, Tensor grad_v) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume),
                             tiling(k, k_sizes, k_valid, volume),
                             rows(q),
                             rows(k),
                             rows(v),
-                            selection(bits)};
+                            selection(bits),
+                            only_heads ? data<int>(*only_heads) : nullptr};
   const Backward args{attention,
                       selection(transposed),
                       data<float>(lse),
-                      data<float2>(row_stats),
+                      data<float>(row_stats),
                       data<int>(has_large_rows),
                       rows(fine),
                       rows(grad_out),
@@ -143,6 +160,48 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
   const OnDeviceOf device(q);
   passes(group).backward(args, device.stream);
 }
+
+#ifdef HAS_GROUP_WGMMA
+Quantised quantised(const Tensor& keys, const Tensor& values, const Tensor& key_scales,
+                    const Tensor& key_centres, const Tensor& value_limits) {
+  return {data<uint8_t>(keys), data<uint8_t>(values), data<float>(key_scales),
+          data<float>(key_centres), data<float>(value_limits)};
+}
+
+void quantise_op(Tensor k, Tensor v, Tensor sizes, int64_t volume, MaybeTensor order,
+                 MaybeTensor k_means, MaybeTensor v_means, Tensor guessed_limits, Tensor keys,
+                 Tensor values, Tensor key_scales, Tensor key_centres, Tensor value_limits) {
+  const Quantising args{shape(k),
+                        tiling(k, sizes, 0, volume, order),
+                        rows(k, order),
+                        rows(v, order),
+                        rows(k_means),
+                        rows(v_means),
+                        data<float>(guessed_limits)};
+  const OnDeviceOf device(k);
+  wgmma::quantise(args, quantised(keys, values, key_scales, key_centres, value_limits),
+                  device.stream);
+}
+
+void attend_8bit_op(Tensor q, MaybeTensor bits, MaybeTensor q_sizes, int64_t q_valid,
+                    Tensor k_sizes, int64_t volume, MaybeTensor order, MaybeTensor coarse,
+                    MaybeTensor gate, Tensor keys, Tensor values, Tensor key_scales,
+                    Tensor key_centres, Tensor value_limits, Tensor out, Tensor lse) {
+  const Attention attention{shape(q),
+                            tiling(q, q_sizes, q_valid, volume, order),
+                            tiling(keys, k_sizes, 0, volume),
+                            rows(q, order),
+                            {},
+                            {},
+                            selection(bits),
+                            nullptr};
+  const Forward args{attention,    data<float>(lse),  rows(out, order),
+                     rows(coarse), rows(gate, order), {}};
+  const OnDeviceOf device(q);
+  wgmma::forward_8bit(args, quantised(keys, values, key_scales, key_centres, value_limits),
+                      device.stream);
+}
+#endif
 
 void pool_op(Tensor x, Tensor sizes, int64_t volume, MaybeTensor order, Tensor means,
              MaybeTensor tiled) {
@@ -198,11 +257,43 @@ void transpose_bits_op(Tensor bits, Tensor transposed) {
                  data<uint32_t>(transposed), device.stream);
 }
 
+void list_selection_op(Tensor q, Tensor k, Tensor bits, MaybeTensor q_sizes, int64_t q_valid,
+                       MaybeTensor k_sizes, int64_t k_valid, int64_t volume, Tensor indices,
+                       Tensor counts, Tensor sizes) {
+  const Tiling queries = tiling(q, q_sizes, q_valid, volume);
+  Lists result = lists(queries, counts);
+  result.capacity = size(indices, 3);
+  result.indices = data<int>(indices);
+  result.sizes = data<int>(sizes);
+  const OnDeviceOf device(q);
+  list_selection(shape(q), queries, tiling(k, k_sizes, k_valid, volume), selection(bits), result,
+                 device.stream);
+}
+
+void convert_lse_op(Tensor lse, MaybeTensor sizes, int64_t valid, int64_t volume, Tensor counts,
+                    double factor, double absent, double largest, Tensor converted,
+                    Tensor suspect) {
+  const Tiling queries = tiling(lse, sizes, valid, volume);
+  const LseConversion conversion{data<float>(lse), data<float>(converted), float(factor),
+                                 float(absent), float(largest)};
+  const OnDeviceOf device(lse);
+  convert_lse({Dtype::untyped, size(lse, 0), size(lse, 1)}, queries, lists(queries, counts),
+              conversion, data<int>(suspect), device.stream);
+}
+
+void finish_rows_op(Tensor x, MaybeTensor sizes, int64_t valid, int64_t volume, MaybeTensor order,
+                    MaybeTensor pooled, MaybeTensor gate, Tensor out, Tensor suspect) {
+  const OnDeviceOf device(x);
+  finish_rows(shape(x), tiling(x, sizes, valid, volume), rows(x), rows(pooled),
+              pooled && is_fp32(*pooled), rows(gate, order), rows(out, order), data<int>(suspect),
+              device.stream);
+}
+
 }  // namespace
 
 #define VSA_ATTENTION_SCHEMA                                                              \
   "int group, Tensor q, Tensor k, Tensor v, Tensor? bits, Tensor? q_sizes, int q_valid, " \
-  "Tensor? k_sizes, int k_valid, int volume, Tensor? order, "
+  "Tensor? k_sizes, int k_valid, int volume, Tensor? order, Tensor? only_heads, "
 
 STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def("attend(" VSA_ATTENTION_SCHEMA
@@ -213,6 +304,15 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
               " Tensor? pooled_grad_k, Tensor? pooled_grad_v, Tensor(a!) row_stats,"
               " Tensor(b!) has_large_rows, Tensor(c!) grad_q, Tensor(d!) grad_k,"
               " Tensor(e!) grad_v) -> ()");
+  library.def(
+      "quantise(Tensor k, Tensor v, Tensor sizes, int volume, Tensor? order, Tensor(a!)? k_means,"
+      " Tensor(b!)? v_means, Tensor(c!) guessed_limits, Tensor(d!) keys, Tensor(e!) values,"
+      " Tensor(f!) key_scales, Tensor(g!) key_centres, Tensor(h!) value_limits) -> ()");
+  library.def(
+      "attend_8bit(Tensor q, Tensor? bits, Tensor? q_sizes, int q_valid, Tensor k_sizes,"
+      " int volume, Tensor? order, Tensor? coarse, Tensor? gate, Tensor keys, Tensor values,"
+      " Tensor key_scales, Tensor key_centres, Tensor value_limits, Tensor(a!) out,"
+      " Tensor(b!) lse) -> ()");
   library.def(
       "pool(Tensor x, Tensor sizes, int volume, Tensor? order, Tensor(a!) means,"
       " Tensor(b!)? tiled) -> ()");
@@ -227,11 +327,25 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def("pack_map(Tensor block_map, Tensor(a!) bits) -> ()");
   library.def("pack_indices(Tensor indices, Tensor counts, int columns, Tensor(a!) bits) -> ()");
   library.def("transpose_bits(Tensor bits, Tensor(a!) transposed) -> ()");
+  library.def(
+      "list_selection(Tensor q, Tensor k, Tensor bits, Tensor? q_sizes, int q_valid,"
+      " Tensor? k_sizes, int k_valid, int volume, Tensor(a!) indices, Tensor(b!) counts,"
+      " Tensor(c!) sizes) -> ()");
+  library.def(
+      "convert_lse(Tensor lse, Tensor? sizes, int valid, int volume, Tensor counts, float factor,"
+      " float absent, float largest, Tensor(a!) converted, Tensor(b!) suspect) -> ()");
+  library.def(
+      "finish_rows(Tensor x, Tensor? sizes, int valid, int volume, Tensor? order, Tensor? pooled,"
+      " Tensor? gate, Tensor(a!) out, Tensor(b!) suspect) -> ()");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(vsa_kernel_cuda, CUDA, library) {
   library.impl("attend", TORCH_BOX(&attend_op));
   library.impl("attend_backward", TORCH_BOX(&attend_backward_op));
+#ifdef HAS_GROUP_WGMMA
+  library.impl("quantise", TORCH_BOX(&quantise_op));
+  library.impl("attend_8bit", TORCH_BOX(&attend_8bit_op));
+#endif
   library.impl("pool", TORCH_BOX(&pool_op));
   library.impl("gate_backward", TORCH_BOX(&gate_backward_op));
   library.impl("tile", TORCH_BOX(&tile_op));
@@ -240,6 +354,9 @@ STABLE_TORCH_LIBRARY_IMPL(vsa_kernel_cuda, CUDA, library) {
   library.impl("pack_map", TORCH_BOX(&pack_map_op));
   library.impl("pack_indices", TORCH_BOX(&pack_indices_op));
   library.impl("transpose_bits", TORCH_BOX(&transpose_bits_op));
+  library.impl("list_selection", TORCH_BOX(&list_selection_op));
+  library.impl("convert_lse", TORCH_BOX(&convert_lse_op));
+  library.impl("finish_rows", TORCH_BOX(&finish_rows_op));
 }
 
 }  // namespace vsa

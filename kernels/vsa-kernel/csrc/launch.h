@@ -11,7 +11,8 @@ namespace vsa {
 constexpr int kTileRows = 64;
 constexpr int kWordBits = 32;
 
-enum class Dtype { bfloat16, float16 };
+// `untyped` is for kernels that only move rows, or read none.
+enum class Dtype { untyped, bfloat16, float16 };
 
 // A [batch, head, row, dim] tensor whose rows are dense and 16-byte aligned. Strides count 16-bit
 // units. `data` is null for an optional tensor that is absent.
@@ -53,6 +54,7 @@ struct Attention {
   Tiling queries, keys;
   Rows q, k, v;
   Selection selection;
+  const int* only_heads;  // [batch * head]; if set, heads with a zero are left untouched
 };
 
 // out = attention + coarse[block] * gate, and fine = attention. The last three are optional.
@@ -62,11 +64,27 @@ struct Forward : Attention {
   Rows out, coarse, gate, fine;
 };
 
+// The keys and values in 8 bits, at a head dimension of 128. See wgmma/eight_bit/format.cuh.
+struct Quantised {
+  uint8_t *keys, *values;  // one entry for each element of the tiled sequence
+  float* key_scales;       // one for four keys
+  float* key_centres;      // [batch * head, dim]: what was subtracted from every key
+  float* value_limits;     // [batch * head, dim]: what FP8's largest number stands for
+};
+
+// The optional `means` are as `pool` gives them.
+struct Quantising {
+  Shape shape;
+  Tiling tiling;
+  Rows k, v, k_means, v_means;
+  float* guessed_limits;  // scratch, as large as `value_limits`
+};
+
 // The optional `pooled_*` are fp32 gradients of the block means, to spread over the valid tokens.
 struct Backward : Attention {
   Selection transposed;
   const float* lse;
-  float2* row_stats;    // scratch, one entry for each query
+  float* row_stats;     // scratch, two entries for each query
   int* has_large_rows;  // scratch that starts as zeros, one entry for each head
   Rows fine, grad_out;
   Rows grad_q, grad_k, grad_v;
@@ -88,9 +106,28 @@ struct Matrices {
   int columns;
 };
 
+// A selection as lists of parts, which are whole blocks or their halves. Empty parts are left out.
+struct Lists {
+  int shift;  // log2 of the tiles in a part
+  int capacity;
+  int* indices;  // [batch * head, query part, capacity]
+  int* counts;   // [batch * head, query part]
+  int* sizes;    // valid tokens of each key part
+};
+
+// converted = lse * factor, or `absent` for a row without keys.
+struct LseConversion {
+  const float* lse;
+  float* converted;
+  float factor, absent;
+  float largest;  // an lse past this makes its head suspect
+};
+
 namespace wgmma {
 void forward(const Forward& args, cudaStream_t stream);
 void backward(const Backward& args, cudaStream_t stream);
+void quantise(const Quantising& args, const Quantised& copy, cudaStream_t stream);
+void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t stream);
 }  // namespace wgmma
 
 namespace mma {
@@ -119,5 +156,16 @@ void pack_indices(const int* indices, const int* counts, int capacity, Matrices 
                   uint32_t* bits, cudaStream_t stream);
 void transpose_bits(const uint32_t* bits, Matrices size, uint32_t* transposed,
                     cudaStream_t stream);
+
+// These stand before and after another library's attention. They set a head's entry of `suspect`
+// if that library's results cannot be trusted there.
+void list_selection(Shape shape, Tiling queries, Tiling keys, Selection selection, Lists lists,
+                    cudaStream_t stream);
+void convert_lse(Shape shape, Tiling queries, Lists lists, LseConversion conversion, int* suspect,
+                 cudaStream_t stream);
+// out = x + pooled[block] * gate, with zeros as padding. `pooled` and `gate` are optional, and
+// `out` may be x. With `is_gradient`, `pooled` is fp32 and is spread over the block's valid tokens.
+void finish_rows(Shape shape, Tiling tiling, Rows x, Rows pooled, bool is_gradient, Rows gate,
+                 Rows out, int* suspect, cudaStream_t stream);
 
 }  // namespace vsa

@@ -7,9 +7,21 @@ from pathlib import Path
 import torch
 
 from . import _reference as reference
-from . import build_vsa_metadata, tile, untile, video_sparse_attn, video_sparse_attn_raster
+from . import (
+    block_sparse_attn,
+    block_sparse_attn_from_indices,
+    build_vsa_metadata,
+    tile,
+    untile,
+    video_sparse_attn,
+    video_sparse_attn_raster,
+)
 from ._archtable.kernel import run, selfcheck
-from ._dispatch import DISPATCH
+from ._bench import cases
+from ._checks import HEAD_DIMS, VOLUMES
+from ._dispatch import DISPATCH, UNDER_RUN
+from ._dropin import precision
+from ._eight_bit import HEAD_DIM
 
 _NAMES = ("the output", "grad_q", "grad_k", "grad_v", "the gate's gradient")
 _RUN = "Run a command, and all its workers, with vsa_kernel behind fastvideo_kernel and vsa."
@@ -18,26 +30,51 @@ _RUN = "Run a command, and all its workers, with vsa_kernel behind fastvideo_ker
 def check(device: torch.device) -> None:
     torch.manual_seed(0)
     for dtype in (torch.bfloat16, torch.float16):
-        for dim in (64, 128):
-            _check_layer(device, dtype, dim)
+        for dim in HEAD_DIMS:
+            for volume in VOLUMES if device.type == "cuda" else VOLUMES[:1]:
+                _check_layer(device, dtype, dim, volume)
             _check_raster(device, dtype, dim)
+        if DISPATCH.backend(device) == "wgmma":
+            _check_8bit(device, dtype)
+    _check_sparse(device)
 
 
-def _check_layer(device: torch.device, dtype: torch.dtype, dim: int) -> None:
+def _check_layer(device: torch.device, dtype: torch.dtype, dim: int, volume: int) -> None:
     topk = 3
-    sizes = torch.tensor([64, 16, 64, 40, 64, 8, 64], device=device)
-    q, k, v, gate, grad_out = torch.randn(5, 1, 2, 64 * len(sizes), dim).to(device, dtype)
-    block_map = reference.plant_winners(q, k, topk)
+    sizes = torch.tensor([64, 16, 64, 40, 64, 8, 64], device=device) * (volume // 64)
+    q, k, v, gate, grad_out = torch.randn(5, 1, 2, volume * len(sizes), dim).to(device, dtype)
+    block_map = reference.plant_winners(q, k, topk, volume)
 
     ours = q1, k1, v1, gate1 = [x.clone().requires_grad_() for x in (q, k, v, gate)]
-    out = video_sparse_attn(q1, k1, v1, sizes, sizes, topk, compress_attn_weight=gate1)
+    out = video_sparse_attn(q1, k1, v1, sizes, sizes, topk, volume, gate1)
     actual = (out, *torch.autograd.grad(out, ours, grad_out))
 
     exact = q2, k2, v2, gate2 = [x.float().requires_grad_() for x in (q, k, v, gate)]
-    out = reference.video_sparse_attn(q2, k2, v2, sizes, sizes, block_map, gate=gate2)
+    out = reference.video_sparse_attn(q2, k2, v2, sizes, sizes, block_map, volume, gate2)
     expected = (out, *torch.autograd.grad(out, exact, grad_out.float()))
 
-    _compare(actual, expected, "")
+    _compare(actual, expected, f"with blocks of {volume}, ")
+
+
+def _check_sparse(device: torch.device) -> None:
+    """Its lists are long enough to go round every pipeline several times."""
+    sizes = torch.tensor([64, 16, 64, 40, 64] * 7, device=device)
+    q, k, v = torch.randn(3, 1, 1, 64 * len(sizes), 128).to(device, torch.bfloat16)
+    block_map = torch.rand(1, 1, len(sizes), len(sizes)).to(device) < 0.7
+    lists = block_map.int().argsort(descending=True), block_map.sum(-1)
+    expected = reference.block_sparse_attn(q, k, v, block_map, sizes)[:1]
+    _compare(block_sparse_attn(q, k, v, block_map, sizes)[:1], expected, "from a map, ")
+    actual = block_sparse_attn_from_indices(q, k, v, *lists, sizes)[:1]
+    _compare(actual, expected, "from lists, ")
+
+
+def _check_8bit(device: torch.device, dtype: torch.dtype) -> None:
+    sizes = torch.tensor([64, 16, 64, 40, 64] * 3, device=device)
+    q, k, v = torch.randn(3, 1, 1, 64 * len(sizes), HEAD_DIM).to(device, dtype)
+    block_map = torch.rand(1, 1, len(sizes), len(sizes)).to(device) < 0.7
+    expected = reference.block_sparse_attn(q, k, v, block_map, sizes)[:1]
+    actual = block_sparse_attn(q, k, v, block_map, sizes, precision="8bit")[:1]
+    _compare(actual, expected, "in 8 bits, ", reference.EIGHT_BIT_TOLERANCE)
 
 
 def _check_raster(device: torch.device, dtype: torch.dtype, dim: int) -> None:
@@ -57,10 +94,15 @@ def _check_raster(device: torch.device, dtype: torch.dtype, dim: int) -> None:
     )
 
 
-def _compare(actual: Sequence[torch.Tensor], expected: Sequence[torch.Tensor], when: str) -> None:
+def _compare(
+    actual: Sequence[torch.Tensor],
+    expected: Sequence[torch.Tensor],
+    when: str,
+    output_limit: float = reference.OUTPUT_TOLERANCE,
+) -> None:
     dtype, dim = actual[0].dtype, actual[0].shape[3]
-    limits = (reference.OUTPUT_TOLERANCE, *[reference.GRADIENT_TOLERANCE] * 4)
-    for name, got, wanted, limit in zip(_NAMES, actual, expected, limits, strict=True):
+    limits = (output_limit, *[reference.GRADIENT_TOLERANCE] * 4)
+    for name, got, wanted, limit in zip(_NAMES, actual, expected, limits, strict=False):
         if (error := reference.relative_error(got, wanted)) >= limit:
             raise selfcheck.WrongResult(
                 f"{when}{name} has a relative error of {error:.3g} in {dtype} with head dimension "
@@ -70,5 +112,10 @@ def _compare(actual: Sequence[torch.Tensor], expected: Sequence[torch.Tensor], w
 
 if __name__ == "__main__":
     if run.is_requested():
-        run.main("vsa_kernel", _RUN, python_path=Path(__file__).parent / "_dropin" / "startup")
-    sys.exit(selfcheck.main(DISPATCH, check))
+        try:
+            precision.asked_for()  # now, as a framework may swallow the error of a call
+        except ValueError as error:
+            sys.exit(f"python -m vsa_kernel run: {error}")
+        startup = Path(__file__).parent / "_dropin" / "startup"
+        run.main("vsa_kernel", _RUN, python_path=startup, variables={UNDER_RUN: "1"})
+    sys.exit(selfcheck.main(DISPATCH, check, bench_cases=cases, run_help=_RUN))

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from . import _checks as checks
@@ -21,6 +20,8 @@ def video_sparse_attn(
     topk: int,
     block_size: int | Sequence[int] = 64,
     compress_attn_weight: Tensor | None = None,
+    *,
+    precision: str = "16bit",
 ) -> Tensor:
     """Video Sparse Attention on tiled [B, H, S, D] tensors.
 
@@ -29,13 +30,15 @@ def video_sparse_attn(
 
     The two size vectors, keys first, count the valid tokens at the start of each block. Padded rows
     of the result are zero. `block_size` is a tile shape or its volume: 64, 128 or 256.
+
+    `precision="8bit"` is for inference on Hopper. It is faster, and has an error of a few percent.
     """
     volume = checks.volume("block_size", block_size)
     q, k, v = checks.qkv(q, k, v, volume)
     k_sizes = checks.block_sizes("variable_block_sizes", variable_block_sizes, k, volume)
     q_sizes = checks.block_sizes("q_variable_block_sizes", q_variable_block_sizes, q, volume)
     gate = None if compress_attn_weight is None else checks.gate(compress_attn_weight, q)
-    return _video(q, k, v, gate, q_sizes, k_sizes, None, topk, volume)
+    return _video(q, k, v, gate, q_sizes, k_sizes, None, topk, volume, precision)
 
 
 def video_sparse_attn_bshd(
@@ -47,6 +50,8 @@ def video_sparse_attn_bshd(
     topk: int,
     block_size: int | Sequence[int] = 64,
     compress_attn_weight: Tensor | None = None,
+    *,
+    precision: str = "16bit",
 ) -> Tensor:
     """`video_sparse_attn` on [B, S, H, D] tensors, which are read in place."""
     q = checks.tokens("q", q, "[B, S, H, D]")
@@ -62,6 +67,7 @@ def video_sparse_attn_bshd(
         topk,
         block_size,
         None if gate is None else gate.transpose(1, 2),
+        precision=precision,
     ).transpose(1, 2)
 
 
@@ -72,6 +78,8 @@ def video_sparse_attn_raster(
     metadata: Mapping[str, Any],
     topk: int,
     compress_attn_weight: Tensor | None = None,
+    *,
+    precision: str = "16bit",
 ) -> Tensor:
     """`video_sparse_attn_bshd` between `tile` and `untile`, without most of their copying.
 
@@ -86,7 +94,8 @@ def video_sparse_attn_raster(
     if compress_attn_weight is not None:
         gate = checks.gate(compress_attn_weight, q.transpose(1, 2)).transpose(1, 2)
     sizes, order = layout.sizes(), layout.order()
-    return _video(q, k, v, gate, sizes, sizes, order, topk, layout.volume).transpose(1, 2)
+    out = _video(q, k, v, gate, sizes, sizes, order, topk, layout.volume, precision)
+    return out.transpose(1, 2)
 
 
 def block_sparse_attn(
@@ -97,6 +106,7 @@ def block_sparse_attn(
     variable_block_sizes: Tensor,
     *,
     block_size: int | Sequence[int] = 64,
+    precision: str = "16bit",
 ) -> tuple[Tensor, Tensor]:
     """Attention on [B, H, S, D] tensors, between the pairs of blocks that a map marks.
 
@@ -108,7 +118,7 @@ def block_sparse_attn(
     sizes = checks.block_sizes("variable_block_sizes", variable_block_sizes, k, volume)
     rows, columns = q.shape[2] // volume, k.shape[2] // volume
     selection = pack_map(checks.block_map(block_map, q, rows, columns, volume))
-    return _sparse(q, k, v, selection, sizes, columns, volume)
+    return _sparse(q, k, v, selection, sizes, columns, volume, precision)
 
 
 def block_sparse_attn_from_indices(
@@ -120,6 +130,7 @@ def block_sparse_attn_from_indices(
     variable_block_sizes: Tensor,
     *,
     block_size: int | Sequence[int] = 64,
+    precision: str = "16bit",
 ) -> tuple[Tensor, Tensor]:
     """`block_sparse_attn`, with each query block's key blocks as a list.
 
@@ -134,7 +145,7 @@ def block_sparse_attn_from_indices(
     indices = checks.integers("q2k_idx", q2k_idx, (*lists, capacity), "B, H, Nq, M", q)
     counts = checks.integers("q2k_num", q2k_num, lists, "B, H, Nq", q)
     selection = pack_indices(indices, counts, columns)
-    return _sparse(q, k, v, selection, sizes, min(capacity, columns), volume)
+    return _sparse(q, k, v, selection, sizes, min(capacity, columns), volume, precision)
 
 
 def _video(
@@ -147,18 +158,25 @@ def _video(
     order: Tensor | None,
     topk: int,
     volume: int,
+    precision: str,
 ) -> Tensor:
     topk = min(checks.topk(topk), k_sizes.shape[0])
-    for_backward = torch.is_grad_enabled() and any(
-        x is not None and x.requires_grad for x in (q, k, v, gate)
-    )
-    results = video_attention(q, k, v, gate, q_sizes, k_sizes, order, topk, volume, for_backward)
-    out: Tensor = results[0]
+    tokens = q, k, v, gate
+    switches = checks.need_gradient(*tokens), checks.is_8bit(precision, *tokens)
+    out: Tensor = video_attention(*tokens, q_sizes, k_sizes, order, topk, volume, *switches)[0]
     return out
 
 
 def _sparse(
-    q: Tensor, k: Tensor, v: Tensor, selection: Tensor, sizes: Tensor, most: int, volume: int
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    selection: Tensor,
+    sizes: Tensor,
+    most: int,
+    volume: int,
+    precision: str,
 ) -> tuple[Tensor, Tensor]:
-    out, unscaled_lse = sparse_attention(q, k, v, selection, sizes, most, volume)
+    in_8_bits = checks.is_8bit(precision, q, k, v)
+    out, unscaled_lse = sparse_attention(q, k, v, selection, sizes, most, volume, in_8_bits)
     return out, unscaled_lse * q.shape[3] ** -0.5

@@ -8,7 +8,7 @@ there, or -1 for padding. An `lse` is in the units of the unscaled scores q k^T.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -37,6 +37,12 @@ class Attention:
     keys: Blocks
     selection: Tensor | None  # None selects every block
     most_selected: int  # no row of the selection has more bits set
+
+
+class Attended(NamedTuple):
+    out: Tensor
+    lse: Tensor
+    fine: Tensor | None  # the attention alone, tiled; its padding may hold anything
 
 
 class Backend(Protocol):
@@ -75,12 +81,12 @@ class Backend(Protocol):
         attention: Attention,
         coarse: Tensor | None = None,
         gate: Tensor | None = None,
-        fine: Tensor | None = None,
+        keep_fine: bool = False,
         order: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """(attention + coarse[block] * gate, lse). `fine` receives the attention alone.
+    ) -> Attended:
+        """`out` is attention + coarse[block] * gate.
 
-        With `order`, q, the gate and the first result are rasters.
+        With `order`, q, the gate and `out` are rasters.
         """
 
     def attend_backward(
@@ -119,6 +125,11 @@ def whole_tiles(rows: int) -> int:
     return (rows + TILE - 1) // TILE * TILE
 
 
+def has_heads_inside(x: Tensor) -> bool:
+    """Whether the memory order is that of [B, S, H, D]."""
+    return x.shape[1] > 1 and x.stride(1) < x.stride(2)
+
+
 def empty_tokens(like: Tensor) -> Tensor:
     """A dense tensor with heads and tokens in the same memory order as `like`."""
     batch, heads, length, dim = like.shape
@@ -143,6 +154,11 @@ def empty_lse(q: Tensor, order: Tensor | None = None) -> Tensor:
 
 def empty_pooled(x: Tensor, volume: int, order: Tensor | None = None) -> Tensor:
     return x.new_empty(*x.shape[:2], whole_tiles(tiled_length(x, order) // volume), x.shape[3])
+
+
+def empty_attended(q: Tensor, keep_fine: bool, order: Tensor | None) -> Attended:
+    fine = empty_tiled(q, order) if keep_fine else None
+    return Attended(empty_tokens(q), empty_lse(q, order), fine)
 
 
 def savable(sizes: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 VOLUMES = (64, 128, 256)
 HEAD_DIMS = (64, 128)
+PRECISIONS = ("16bit", "8bit")
 _FLOATS = (torch.bfloat16, torch.float16)
 _INTEGERS = (torch.int32, torch.int64, torch.int16, torch.int8, torch.uint8)
 _INT32_MAX = 2**31 - 1
@@ -132,6 +133,28 @@ def volume(name: str, value: int | Sequence[int]) -> int:
             "Use a tile shape such as (4, 4, 4)."
         )
     return result
+
+
+def precision(name: str, value: str) -> str:
+    if value not in PRECISIONS:
+        raise ValueError(f"{name} is {value!r}, but it must be '16bit' or '8bit'.")
+    return value
+
+
+def is_8bit(value: str, *inputs: Tensor | None) -> bool:
+    wanted = precision("precision", value) == "8bit"
+    if wanted and need_gradient(*inputs):
+        raise ValueError(
+            "precision='8bit' has no backward pass, but an input requires a gradient. "
+            "Call it under torch.no_grad(), or use precision='16bit'."
+        )
+    return wanted
+
+
+def need_gradient(*inputs: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(
+        isinstance(x, Tensor) and x.requires_grad for x in inputs
+    )
 
 
 def has_tangent(x: Tensor) -> bool:

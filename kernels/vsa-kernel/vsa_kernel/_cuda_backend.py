@@ -1,18 +1,17 @@
 """The `wgmma` and `mma` backends: allocates outputs and calls the compiled kernels."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 
 import torch
 from torch import Tensor
 
 from ._backend import (
+    Attended,
     Attention,
     Triple,
-    empty_lse,
+    empty_attended,
     empty_pooled,
     empty_selection,
-    empty_tokens,
 )
 
 _kernels = torch.ops.vsa_kernel_cuda
@@ -27,15 +26,15 @@ class Group(IntEnum):
     WGMMA = 1
 
 
-@dataclass(frozen=True)
 class CudaBackend:
-    group: Group
+    def __init__(self, group: Group) -> None:
+        self.group = group
 
     def tile(self, raster: Tensor, order: Tensor, tiled: Tensor) -> None:
-        _kernels.tile(_bits(_readable(raster)), order, _bits(tiled))
+        _kernels.tile(_bits(readable(raster)), order, _bits(tiled))
 
     def untile(self, tiled: Tensor, order: Tensor, raster: Tensor) -> None:
-        _kernels.untile(_bits(_readable(tiled)), order, _bits(raster))
+        _kernels.untile(_bits(readable(tiled)), order, _bits(raster))
 
     def pool(
         self,
@@ -46,7 +45,7 @@ class CudaBackend:
         tiled: Tensor | None = None,
     ) -> Tensor:
         means = empty_pooled(x, volume, order)
-        _kernels.pool(_readable(x), sizes.contiguous(), volume, order, means, tiled)
+        _kernels.pool(readable(x), sizes.contiguous(), volume, order, means, tiled)
         return means
 
     def select(
@@ -72,13 +71,25 @@ class CudaBackend:
         attention: Attention,
         coarse: Tensor | None = None,
         gate: Tensor | None = None,
-        fine: Tensor | None = None,
+        keep_fine: bool = False,
         order: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        out, lse = empty_tokens(attention.q), empty_lse(attention.q, order)
-        gate = None if gate is None else _readable(gate)
-        _kernels.attend(*self._arguments(attention), order, coarse, gate, out, lse, fine)
-        return out, lse
+    ) -> Attended:
+        results = empty_attended(attention.q, keep_fine, order)
+        self.attend_into(results, attention, coarse, gate, order)
+        return results
+
+    def attend_into(
+        self,
+        results: Attended,
+        attention: Attention,
+        coarse: Tensor | None,
+        gate: Tensor | None,
+        order: Tensor | None,
+        only_heads: Tensor | None = None,
+    ) -> None:
+        """`only_heads` is int32 [B, H]. Heads with a zero there keep the results that they have."""
+        gate = None if gate is None else readable(gate)
+        _kernels.attend(*self._arguments(attention), order, only_heads, coarse, gate, *results)
 
     def attend_backward(
         self,
@@ -89,14 +100,16 @@ class CudaBackend:
         grads: Triple,
         pooled_grads: Triple | None = None,
         order: Tensor | None = None,
+        only_heads: Tensor | None = None,
     ) -> None:
         _kernels.attend_backward(
             *self._arguments(attention),
             order,
+            only_heads,
             _transposed_selection(attention),
-            _readable(fine),
+            readable(fine),
             lse.contiguous(),
-            _readable(grad_out),
+            readable(grad_out),
             *(pooled_grads or (None, None, None)),
             lse.new_empty(*lse.shape, 2),
             lse.new_zeros(lse.shape[:2], dtype=torch.int32),
@@ -114,10 +127,10 @@ class CudaBackend:
         order: Tensor | None = None,
     ) -> Tensor:
         grad_coarse = coarse.new_empty(coarse.shape, dtype=torch.float32)
-        gate = None if gate is None else _readable(gate)
+        gate = None if gate is None else readable(gate)
         _kernels.gate_backward(
-            _readable(grad_out),
-            _readable(coarse),
+            readable(grad_out),
+            readable(coarse),
             gate,
             sizes.contiguous(),
             volume,
@@ -130,16 +143,19 @@ class CudaBackend:
     def _arguments(self, attention: Attention) -> tuple[object, ...]:
         return (
             int(self.group),
-            _readable(attention.q),
-            _readable(attention.k),
-            _readable(attention.v),
-            _dense(attention.selection),
-            _dense(attention.queries.sizes),
+            readable(attention.q),
+            readable(attention.k),
+            readable(attention.v),
+            dense(attention.selection),
+            dense(attention.queries.sizes),
             attention.queries.valid_rows,
-            _dense(attention.keys.sizes),
+            dense(attention.keys.sizes),
             attention.keys.valid_rows,
             attention.keys.volume,
         )
+
+
+MMA, WGMMA = CudaBackend(Group.MMA), CudaBackend(Group.WGMMA)
 
 
 def _transposed_selection(attention: Attention) -> Tensor | None:
@@ -151,7 +167,7 @@ def _transposed_selection(attention: Attention) -> Tensor | None:
     return transposed
 
 
-def _dense(tensor: Tensor | None) -> Tensor | None:
+def dense(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.contiguous()
 
 
@@ -159,7 +175,7 @@ def _bits(x: Tensor) -> Tensor:
     return x.view(torch.int16)
 
 
-def _readable(x: Tensor) -> Tensor:
+def readable(x: Tensor) -> Tensor:
     """The kernels read any layout whose rows are dense and aligned. Others are copied."""
     batch_stride, head_stride, row_stride, column_stride = x.stride()
     offsets = x.data_ptr() | (batch_stride | head_stride | row_stride) * x.element_size()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 OUTPUT_TOLERANCE = 1e-2
 GRADIENT_TOLERANCE = 2e-2
+EIGHT_BIT_TOLERANCE = 5e-2
 
 
 def relative_error(actual: Tensor, expected: Tensor) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from . import _eight_bit as eight_bit
 from ._backend import Attention, Blocks, empty_lse, empty_selection, empty_tokens, savable
 from ._dispatch import backend_for
 
@@ -51,11 +52,15 @@ def sparse_attention(
     sizes: Tensor,
     most_selected: int,
     volume: int,
+    in_8_bits: bool = False,
 ) -> tuple[Tensor, Tensor]:
+    attention = _attention(q, k, v, selection, sizes, most_selected, volume)
     with torch.autocast(q.device.type, enabled=False):
-        return backend_for(q, k).attend(
-            _attention(q, k, v, selection, sizes, most_selected, volume)
-        )
+        if in_8_bits and eight_bit.runs_on(q, k):
+            out, lse, _ = eight_bit.attend(attention, eight_bit.quantise(k, v, attention.keys))
+        else:
+            out, lse, _ = backend_for(q, k).attend(attention)
+    return out, lse
 
 
 @sparse_attention.register_fake
@@ -91,14 +96,16 @@ def _sparse_attention_backward_fake(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    *tensors, sizes, ctx.most_selected, ctx.volume = inputs
+    *tensors, sizes, ctx.most_selected, ctx.volume, in_8_bits = inputs
+    if in_8_bits:
+        raise RuntimeError("vsa_kernel: this graph was traced in 8 bits, which have no gradients.")
     ctx.save_for_backward(*tensors, savable(sizes), *output)
     ctx.mark_non_differentiable(output[1])
 
 
 def _backward(ctx: Any, grad_out: Tensor, _grad_lse: Tensor) -> tuple[Tensor | None, ...]:
     grads = sparse_attention_backward(*ctx.saved_tensors, grad_out, ctx.most_selected, ctx.volume)
-    return *grads, None, None, None, None
+    return *grads, *[None] * (len(ctx.needs_input_grad) - 3)
 
 
 sparse_attention.register_autograd(_backward, setup_context=_save)

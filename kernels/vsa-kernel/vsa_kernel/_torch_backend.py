@@ -11,12 +11,14 @@ from torch import Tensor
 
 from ._backend import (
     WORD_BITS,
+    Attended,
     Attention,
     Blocks,
     Triple,
-    empty_lse,
+    empty_attended,
     empty_pooled,
     empty_selection,
+    empty_tiled,
     empty_tokens,
 )
 
@@ -86,17 +88,13 @@ class TorchBackend:
         attention: Attention,
         coarse: Tensor | None = None,
         gate: Tensor | None = None,
-        fine: Tensor | None = None,
+        keep_fine: bool = False,
         order: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        if order is not None:
-            raster = empty_tokens(attention.q)
-            attention = replace(attention, q=_tiled(attention.q, order))
-            gate = None if gate is None else _tiled(gate, order)
-            out, lse = self.attend(attention, coarse, gate, fine)
-            self.untile(out, order, raster)
-            return raster, lse
-        out, lse = empty_tokens(attention.q), empty_lse(attention.q)
+    ) -> Attended:
+        out, lse, fine = empty_attended(attention.q, keep_fine, order)
+        tiled_out = out if order is None else empty_tiled(out, order)
+        attention = replace(attention, q=_tiled(attention.q, order))
+        gate = None if gate is None else _tiled(gate, order)
         for slab in _attention_slabs(attention):
             scores = slab.scores()
             slab.write(lse, scores.logsumexp(-1) / slab.scale)
@@ -106,8 +104,10 @@ class TorchBackend:
             if coarse is not None:
                 factor = slab.valid_queries if gate is None else slab.read(gate)
                 result += coarse[slab.at].unsqueeze(1) * factor
-            slab.write(out, result)
-        return out, lse
+            slab.write(tiled_out, result)
+        if order is not None:
+            self.untile(tiled_out, order, out)
+        return Attended(out, lse, fine)
 
     def attend_backward(
         self,

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from . import _eight_bit as eight_bit
 from ._backend import (
     TILE,
     Attention,
@@ -101,21 +102,28 @@ def video_attention(
     topk: int,
     volume: int,
     for_backward: bool,
+    in_8_bits: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:
     backend = backend_for(q, k)
     rows, columns = len(q_sizes), len(k_sizes)
+    queries, keys = Blocks(volume, q_sizes), Blocks(volume, k_sizes)
     with torch.autocast(q.device.type, enabled=False):
         pooled_q = backend.pool(q, q_sizes, volume, order)
-        k, pooled_k = _tile_and_pool(backend, k, k_sizes, volume, order)
-        v, pooled_v = _tile_and_pool(backend, v, k_sizes, volume, order)
+        if in_8_bits := in_8_bits and eight_bit.runs_on(q, k):
+            copy, pooled_k, pooled_v = eight_bit.quantise_and_pool(k, v, keys, order)
+        else:
+            k, pooled_k = _tile_and_pool(backend, k, k_sizes, volume, order)
+            v, pooled_v = _tile_and_pool(backend, v, k_sizes, volume, order)
         pooled = pooled_q, pooled_k, pooled_v
         selection = backend.select(pooled_q, pooled_k, rows, columns, topk)
-        coarse, coarse_lse = backend.attend(_coarse_attention(*pooled, rows, columns))
-        # Subtracting the coarse branch from the rounded sum would spoil sharp gradients.
-        fine = _tokens_if(for_backward, q, order)
-        queries, keys = Blocks(volume, q_sizes), Blocks(volume, k_sizes)
+        coarse, coarse_lse, _ = backend.attend(_coarse_attention(*pooled, rows, columns))
         attention = Attention(q, k, v, queries, keys, selection, topk)
-        out, lse = backend.attend(attention, coarse, gate, fine if for_backward else None, order)
+        if in_8_bits:
+            out, lse, fine = eight_bit.attend(attention, copy, coarse, gate, order)
+        else:
+            # Subtracting the coarse branch from the rounded sum would spoil sharp gradients.
+            out, lse, fine = backend.attend(attention, coarse, gate, for_backward, order)
+    fine = q.new_empty(0) if fine is None else fine
     return out, *_Saved(fine, lse, selection, *pooled, coarse, coarse_lse)
 
 
@@ -131,6 +139,7 @@ def _video_attention_fake(
     topk: int,
     volume: int,
     for_backward: bool,
+    in_8_bits: bool = False,
 ) -> tuple[Tensor, ...]:
     pooled_q = empty_pooled(q, volume, order)
     return empty_tokens(q), *_Saved(
@@ -195,7 +204,7 @@ def _video_attention_backward_fake(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    *tokens, q_sizes, k_sizes, order, ctx.topk, ctx.volume, for_backward = inputs
+    *tokens, q_sizes, k_sizes, order, ctx.topk, ctx.volume, for_backward, _ = inputs
     if not for_backward:
         raise RuntimeError(
             "vsa_kernel: this graph was traced without gradients. "
@@ -216,7 +225,7 @@ def _backward(ctx: Any, grad_out: Tensor | None, *_: Tensor | None) -> tuple[Ten
     *grads, grad_gate = video_attention_backward(
         *inputs, ctx.topk, ctx.volume, for_gate, grad_out, saved
     )
-    return *grads, grad_gate if for_gate else None, None, None, None, None, None, None
+    return *grads, grad_gate if for_gate else None, *[None] * (len(ctx.needs_input_grad) - 4)
 
 
 video_attention.register_autograd(_backward, setup_context=_save)

@@ -13,65 +13,60 @@
 namespace vsa {
 
 template <class Engine>
+using KeyGradientRing = typename Engine::template Ring<Engine::kKeyGradient, Cargo::with_stats>;
+
+template <class Engine>
 struct KeyGradientStorage {
-  using Ring = Pipeline<Engine, Engine::kKeyGradient.stages, Engine::kKeyGradient.paired, true>;
-  typename Ring::Storage ring;
-  typename Engine::KeptTile::Storage keys, values;
-  ChunkList::Storage list;
+  typename KeyGradientRing<Engine>::Storage ring;
+  typename Engine::KeptKeys::Storage keys;
+  typename Engine::KeptValues::Storage values;
+  typename KeyGradientRing<Engine>::List::Storage list;
 };
 
-// The statistics of the queries in this thread's columns.
+// One of the statistics, for the queries in this thread's columns.
 template <int kColumns>
-class ColumnStats {
- public:
-  VSA_DEVICE explicit ColumnStats(const float2* shared) {
+struct PerColumn {
+  float values[kColumns / 4];
+
+  VSA_DEVICE PerColumn(const ChunkStats* chunks, ChunkStats::Numbers ChunkStats::*which) {
 #pragma unroll
     for (int group = 0; group < kColumns / 8; ++group) {
-      pairs_[group] = *reinterpret_cast<const float4*>(shared + fragment_column(group));
+      const float* numbers = chunks[group / 2].*which;
+      const float2 pair = *reinterpret_cast<const float2*>(numbers + fragment_column(group % 2));
+      values[2 * group] = pair.x;
+      values[2 * group + 1] = pair.y;
     }
   }
 
-  VSA_DEVICE float2 of_element(int i) const {
-    const float4& pair = pairs_[i / 4];
-    return i % 2 ? float2{pair.z, pair.w} : float2{pair.x, pair.y};
-  }
-
-  VSA_DEVICE void adjust(float scale) {
-#pragma unroll
-    for (float4& pair : pairs_) {
-      adjust_row_stats(pair.x, pair.y, scale);
-      adjust_row_stats(pair.z, pair.w, scale);
-    }
-  }
-
- private:
-  float4 pairs_[kColumns / 8];
+  VSA_DEVICE float of_element(int i) const { return values[i / 4 * 2 + i % 2]; }
 };
 
 template <class Engine>
 __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks)
     key_gradient_kernel(const __grid_constant__ Backward args,
-                        const __grid_constant__ typename Engine::Copier::Source queries,
-                        const __grid_constant__ typename Engine::Copier::Source grad_out) {
+                        const __grid_constant__ typename Engine::Source queries,
+                        const __grid_constant__ typename Engine::Source grad_out) {
   using T = typename Engine::Element;
-  using Storage = KeyGradientStorage<Engine>;
+  using Ring = KeyGradientRing<Engine>;
   constexpr int kDim = Engine::kDim;
   constexpr bool kPaired = Engine::kKeyGradient.paired;
-  constexpr int kChunks = Engine::kKeyGradient.chunks_at_once;
-  constexpr int kColumns = kChunks * kChunkRows;
+  constexpr int kColumns = Ring::List::kColumns;
   static_assert(!kPaired, "a thread block may start again alone");
+  static_assert(Engine::kKeyGradient.refills_on_release, "products run on into the next step");
 
   const GridOrder order = {args.keys.tiles, kPaired};
   if (order.is_spare()) return;
-  Storage& shared = shared_storage<Storage>();
+  auto& shared = Engine::template shared_storage<KeyGradientStorage<Engine>>();
   const OwnTile own(args.shape, args.keys, order);
+  if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  ChunkList list(shared.list, args.transposed, args.keys, own, kPaired);
-  const float2* head_stats =
-      args.row_stats + int64_t{own.head.flat} * args.queries.tiles * kTileRows;
-  typename Storage::Ring ring(shared.ring, list, own.head, queries, grad_out, head_stats);
+  typename Ring::List list(shared.list, args.transposed, args.keys, own, kPaired);
+  const ChunkStats* head_stats = reinterpret_cast<const ChunkStats*>(args.row_stats) +
+                                 int64_t{own.head.flat} * args.queries.tiles * kWarps;
+  Ring ring(shared.ring, list, own.head, queries, grad_out, head_stats);
 
-  const typename Engine::KeptTile k(shared.keys, args.k, own), v(shared.values, args.v, own);
+  const typename Engine::KeptKeys k(shared.keys, args.k, own);
+  const typename Engine::KeptValues v(shared.values, args.v, own);
   const bool some_are_large = __any_sync(kAllLanes, args.has_large_rows[own.head.flat]);
   Accumulator<kDim> grad_k = {}, grad_v = {};
   Headroom<T> headroom;
@@ -79,34 +74,28 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   for (;;) {
     while (list.next(args.queries)) {
       ring.start();
+      if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
-        const auto stage = ring.advance(step);
-        if (engine.is_idle()) continue;
-#pragma unroll
-        for (int chunk = 0; chunk < kWarps; chunk += kChunks) {
-          const uint32_t offset = chunk * TileLayout<kDim>::kChunkBytes;
-          const ColumnStats<kColumns> stats(stage.stats + chunk * kChunkRows);
-          Accumulator<kColumns> scores, gradients;
-          engine.dot_rows(scores, k.operand, stage.first + offset);
-          engine.dot_rows(gradients, v.operand, stage.second + offset);
-          softmax_backward(engine, scores, gradients, stats, some_are_large, headroom, list, step,
-                           chunk);
+        const Stage stage = ring.acquire();
+        Accumulator<kColumns> scores, gradients;
+        engine.dot_rows(scores, k.operand, stage.first);
+        engine.dot_rows(gradients, v.operand, stage.second);
+        engine.template wait<2>();  // for the last step's products
+        ring.release();
 
-          // Each engine gets the order that takes fewer of its registers.
-          Operand<kColumns> key_weights, value_weights;
-          if constexpr (!Engine::kIsAsynchronous) {
-            to_weights<T>(value_weights, scores);
-            engine.add_weighted_rows(grad_v, value_weights, stage.second + offset);
-          }
-          to_weights<T>(key_weights, gradients);
-          engine.add_weighted_rows(grad_k, key_weights, stage.first + offset);
-          if constexpr (Engine::kIsAsynchronous) {
-            to_weights<T>(value_weights, scores);
-            engine.add_weighted_rows(grad_v, value_weights, stage.second + offset);
-          }
-          engine.template wait<0>(grad_v, grad_k);
-        }
+        const PerColumn<kColumns> shifts(stage.stats, &ChunkStats::shifts);
+        to_probabilities(engine, scores, gradients, shifts, some_are_large, list, step);
+        const PerColumn<kColumns> dots(stage.stats, &ChunkStats::dots);
+        Operand<kColumns> key_weights, value_weights;
+        to_weights<T>(value_weights, scores);
+        engine.add_weighted_rows(grad_v, value_weights, stage.second);
+
+        engine.template wait<1>(gradients);
+        to_score_gradients(gradients, scores, dots, headroom);
+        to_weights<T>(key_weights, gradients);
+        engine.add_weighted_rows(grad_k, key_weights, stage.first);
       }
+      engine.template wait<0>(grad_v, grad_k);
     }
     if (!headroom.grows(grad_k, own)) break;
     clear(grad_k);

@@ -9,70 +9,74 @@
 namespace vsa {
 
 template <class Engine>
+using QueryGradientRing = typename Engine::template Ring<Engine::kQueryGradient, Cargo::plain>;
+
+template <class Engine>
 struct QueryGradientStorage {
-  using Ring = Pipeline<Engine, Engine::kQueryGradient.stages, Engine::kQueryGradient.paired>;
-  typename Ring::Storage ring;
-  ChunkList::Storage list;
+  typename QueryGradientRing<Engine>::Storage ring;
+  typename QueryGradientRing<Engine>::List::Storage list;
+};
+
+// A number for each of this thread's two rows.
+struct PerRow {
+  float values[2];
+
+  VSA_DEVICE float of_element(int i) const { return values[i / 2 % 2]; }
 };
 
 // The statistics of the queries in this thread's two rows.
 template <class T, int kDim>
-class RowStats {
- public:
+struct RowStats {
+  PerRow shifts, dots = {};
+
   // Computes them, and leaves a copy for the second kernel.
   VSA_DEVICE RowStats(const Backward& args, const OwnTile& own, const Operand<kDim>& grad_out) {
     Operand<kDim> out;
     load_operand<kDim>(out, args.fine, own);
-    float dots[2] = {};
 #pragma unroll
     for (int pair = 0; pair < kDim / 4; ++pair) {
       const float2 a = unpack<T>(out[pair]), b = unpack<T>(grad_out[pair]);
-      dots[pair % 2] = fmaf(a.x, b.x, fmaf(a.y, b.y, dots[pair % 2]));
+      dots.values[pair % 2] = fmaf(a.x, b.x, fmaf(a.y, b.y, dots.values[pair % 2]));
     }
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
       const int64_t row = own.flat_row(args.queries, which);
-      rows_[which] = make_row_stats<kDim>(args.lse[row], row_sum(dots[which]));
-      if (lane_index() % 4 == 0) args.row_stats[row] = rows_[which];
+      shifts.values[which] = backward_shift<kDim>(args.lse[row]);
+      dots.values[which] = row_sum(dots.values[which]);
+      if (lane_index() % 4 == 0) {
+        ChunkStats& chunk = reinterpret_cast<ChunkStats*>(args.row_stats)[row / kChunkRows];
+        chunk.shifts[row % kChunkRows] = shifts.values[which];
+        chunk.dots[row % kChunkRows] = dots.values[which];
+      }
     }
   }
 
-  VSA_DEVICE float2 of_element(int i) const { return rows_[i / 2 % 2]; }
-
   VSA_DEVICE bool has_large() const {
-    const auto counts = [](float lse) { return is_large(lse) && lse != INFINITY; };
-    return counts(rows_[0].x) || counts(rows_[1].x);
+    const auto counts = [](float shift) { return is_large(shift) && shift != INFINITY; };
+    return counts(shifts.values[0]) || counts(shifts.values[1]);
   }
-
-  VSA_DEVICE void adjust(float scale) {
-#pragma unroll
-    for (float2& row : rows_) adjust_row_stats(row.x, row.y, scale);
-  }
-
- private:
-  float2 rows_[2];
 };
 
 template <class Engine>
 __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_blocks)
     query_gradient_kernel(const __grid_constant__ Backward args,
-                          const __grid_constant__ typename Engine::Copier::Source keys,
-                          const __grid_constant__ typename Engine::Copier::Source values) {
+                          const __grid_constant__ typename Engine::Source keys,
+                          const __grid_constant__ typename Engine::Source values) {
   using T = typename Engine::Element;
-  using Storage = QueryGradientStorage<Engine>;
+  using Ring = QueryGradientRing<Engine>;
   constexpr int kDim = Engine::kDim;
   constexpr bool kPaired = Engine::kQueryGradient.paired;
-  constexpr int kChunks = Engine::kQueryGradient.chunks_at_once;
-  constexpr int kColumns = kChunks * kChunkRows;
+  constexpr int kColumns = Ring::List::kColumns;
   static_assert(!kPaired, "a thread block may start again alone");
 
   const GridOrder order = {args.queries.tiles, kPaired};
   if (order.is_spare()) return;
-  Storage& shared = shared_storage<Storage>();
+  auto& shared = Engine::template shared_storage<QueryGradientStorage<Engine>>();
   const OwnTile own(args.shape, args.queries, order);
+  if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  ChunkList list(shared.list, args.selection, args.queries, own, kPaired);
-  typename Storage::Ring ring(shared.ring, list, own.head, keys, values);
+  typename Ring::List list(shared.list, args.selection, args.queries, own, kPaired);
+  Ring ring(shared.ring, list, own.head, keys, values);
 
   Operand<kDim> q, grad_out;
   load_operand<kDim>(q, args.q, own);
@@ -86,24 +90,24 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   for (;;) {
     while (list.next(args.keys)) {
       ring.start();
+      if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
-        const auto stage = ring.advance(step);
-        if (engine.is_idle()) continue;
-#pragma unroll
-        for (int chunk = 0; chunk < kWarps; chunk += kChunks) {
-          const uint32_t offset = chunk * TileLayout<kDim>::kChunkBytes;
-          Accumulator<kColumns> scores, gradients;
-          engine.dot_rows(scores, q, stage.first + offset);
-          engine.dot_rows(gradients, grad_out, stage.second + offset);
-          softmax_backward(engine, scores, gradients, stats, some_are_large, headroom, list, step,
-                           chunk);
+        const Stage stage = ring.acquire();
+        Accumulator<kColumns> scores, gradients;
+        engine.dot_rows(scores, q, stage.first);
+        engine.dot_rows(gradients, grad_out, stage.second);
+        engine.template wait<2>();  // for the last step's product
+        ring.release();
 
-          Operand<kColumns> weights;
-          to_weights<T>(weights, gradients);
-          engine.add_weighted_rows(grad_q, weights, stage.first + offset);
-          engine.template wait<0>(grad_q);
-        }
+        to_probabilities(engine, scores, gradients, stats.shifts, some_are_large, list, step);
+        engine.template wait<0>(gradients);
+        to_score_gradients(gradients, scores, stats.dots, headroom);
+        Operand<kColumns> weights;
+        to_weights<T>(weights, gradients);
+        engine.add_weighted_rows(grad_q, weights, stage.first);
+        if constexpr (!Engine::kQueryGradient.refills_on_release) engine.template wait<0>(grad_q);
       }
+      engine.template wait<0>(grad_q);
     }
     if (!headroom.grows(grad_q, own)) break;
     clear(grad_q);

@@ -1,10 +1,9 @@
 // Turns a row of the selection into the list of 16-row chunks that hold valid tokens.
 //
-// A step of the main loops takes the next four chunks, whichever blocks they come from. So
-// padding is neither loaded nor multiplied, and yet every step has the same shape. Chunks that are
-// only partly valid come last, so that only the last steps need a mask.
-//
-// Paired thread blocks first list the blocks that both selected, and then each its remaining ones.
+// A step of the main loops takes the next few chunks, whichever blocks they come from. So padding
+// is neither loaded nor multiplied, and yet every step has the same shape. Chunks that are only
+// partly valid come last, so that only the last steps need a mask. Whole chunks that the partner
+// of a paired thread block lists too come first, so that the first steps can share their loads.
 #pragma once
 
 #include <climits>
@@ -17,11 +16,14 @@ namespace vsa {
 constexpr int kWindowTiles = 1024;
 static_assert(kWindowTiles * kTileRows <= 1 << 16);
 
+template <int kStepChunks>
 class ChunkList {
  public:
+  static constexpr int kColumns = kStepChunks * kChunkRows;  // of a step's scores
+
   struct Storage {
     uint16_t last_rows[kWindowTiles * kWarps];  // each chunk's last valid row
-    int warp_totals[kWarps];
+    uint64_t warp_totals[kWarps];
   };
 
   VSA_DEVICE ChunkList(Storage& storage, const Selection& selection, const Tiling& own_tiling,
@@ -36,18 +38,13 @@ class ChunkList {
     const int partner = own.index ^ 1;
     if (paired && partner < own_tiling.tiles && valid_in_tile(own_tiling, partner) > 0) {
       partner_bits_ = bits_of(partner);
-      is_common_ = true;
     }
   }
 
   // Moves to the next list that is not empty, if there is one. All threads of the block call this.
   VSA_DEVICE bool next(const Tiling& tiling) {
     do {
-      if (next_tile_ >= tiling.tiles) {
-        if (!is_common_) return false;
-        is_common_ = false;
-        next_tile_ = 0;
-      }
+      if (next_tile_ >= tiling.tiles) return false;
       build(tiling, next_tile_);
       next_tile_ += kWindowTiles;
     } while (chunks_ == 0);
@@ -57,32 +54,37 @@ class ChunkList {
   // Goes back to before the first list. Only for a tile that has valid rows and no partner.
   VSA_DEVICE void rewind() { next_tile_ = 0; }
 
-  // Whether the partner is at the same list.
-  VSA_DEVICE bool is_common() const { return is_common_; }
+  VSA_DEVICE int steps() const { return unsigned(chunks_ + kStepChunks - 1) / kStepChunks; }
 
-  VSA_DEVICE int steps() const { return unsigned(chunks_ + kWarps - 1) / kWarps; }
+  // How many of the first steps are the same in the partner's list.
+  VSA_DEVICE int common_steps() const { return common_steps_; }
 
   // The last step is filled up with repeats of the last chunk, since masked columns must still
   // hold finite numbers.
   VSA_DEVICE int entry(int step, int chunk) const {
-    return storage_.last_rows[min(step * kWarps + chunk, chunks_ - 1)];
+    return storage_.last_rows[min(step * kStepChunks + chunk, chunks_ - 1)];
   }
 
   // Where an entry's chunk starts in the sequence.
   VSA_DEVICE int first_row(int entry) const { return window_row_ + (entry & -kChunkRows); }
 
-  VSA_DEVICE bool has_padding(int step) const { return step >= full_steps_; }
+  VSA_DEVICE bool has_padding(int step) const {
+#if __CUDA_ARCH__ / 100 == 10  // a read is slower, but here one more register would spill
+    return (step + 1) * kStepChunks > chunks_ || ~entry(step, kStepChunks - 1) % kChunkRows != 0;
+#else
+    return step >= full_steps_;
+#endif
+  }
 
-  // Sets the columns that are padding, in an accumulator that starts at the step's `first_chunk`.
-  // It overwrites rather than adds, because products with padding may have overflowed.
-  template <int kCount>
-  VSA_DEVICE void mask(float (&values)[kCount], int step, int first_chunk, float padding) const {
+  // Sets a step's columns that are padding. It overwrites rather than adds, because products with
+  // padding may have overflowed.
+  VSA_DEVICE void mask(Accumulator<kColumns>& values, int step, float padding) const {
     constexpr int kPerChunk = kChunkRows / 2;
 #pragma unroll
-    for (int first = 0; first < kCount; first += kPerChunk) {
-      const int chunk = first_chunk + first / kPerChunk;
+    for (int chunk = 0; chunk < kStepChunks; ++chunk) {
+      const int first = chunk * kPerChunk;
       const int last_row = entry(step, chunk) % kChunkRows;
-      const int last_valid = step * kWarps + chunk < chunks_ ? last_row : -1;
+      const int last_valid = step * kStepChunks + chunk < chunks_ ? last_row : -1;
 #pragma unroll
       for (int i = 0; i < kPerChunk; ++i) {
         if (fragment_column(i / 4) + i % 2 > last_valid) values[first + i] = padding;
@@ -91,81 +93,99 @@ class ChunkList {
   }
 
  private:
-  struct Sums {
-    int earlier, all;
+  // Numbers of chunks by kind, in one word so that one scan sums them all.
+  struct Counts {
+    uint64_t packed;
+
+    static VSA_DEVICE Counts of(int common, int own, int partial) {
+      return {uint64_t(partial) << 32 | uint32_t(own << 16 | common)};
+    }
+    VSA_DEVICE int common() const { return packed & 0xffff; }
+    VSA_DEVICE int own() const { return uint32_t(packed) >> 16; }
+    VSA_DEVICE int partial() const { return packed >> 32; }
   };
 
-  // The word of the selection that holds a block's bit.
-  VSA_DEVICE uint32_t selected_word(int block) const {
-    const uint32_t own = bits_ ? __ldg(bits_ + block / kWordBits) : ~0u;
-    const uint32_t partner = partner_bits_ ? __ldg(partner_bits_ + block / kWordBits) : 0;
-    return own & (is_common_ ? partner : ~partner);
-  }
+  struct Sums {
+    Counts earlier, all;
+  };
 
   VSA_DEVICE void build(const Tiling& tiling, int first_tile) {
     constexpr int kTilesPerThread = kWindowTiles / kThreads;
     static_assert(kWordBits % kTilesPerThread == 0, "a thread's tiles lie in one word");
     const int my_offset = threadIdx.x * kTilesPerThread;
     const int my_first = first_tile + my_offset;
-    const uint32_t word = selected_word(min(my_first, tiling.tiles - 1) >> tiling.shift);
+    const int word = (min(my_first, tiling.tiles - 1) >> tiling.shift) / kWordBits;
+    const uint32_t selected = bits_ ? __ldg(bits_ + word) : ~0u;
+    const uint32_t common = partner_bits_ ? __ldg(partner_bits_ + word) : 0;
+    const auto has = [&](uint32_t bits, int tile) {
+      return (bits >> ((tile >> tiling.shift) % kWordBits)) & 1;
+    };
 
     int valid[kTilesPerThread];
-    int my_counts = 0;  // of full chunks in the low half, and of partial ones in the high half
+    int my_common = 0, my_full = 0, my_partial = 0;
 #pragma unroll
     for (int i = 0; i < kTilesPerThread; ++i) {
       const int tile = my_first + i;
       const int rows = valid_in_tile(tiling, min(tile, tiling.tiles - 1));
-      const bool selected = (word >> ((tile >> tiling.shift) % kWordBits)) & 1;
-      valid[i] = selected && tile < tiling.tiles ? rows : 0;
-      my_counts += valid[i] / kChunkRows + (valid[i] % kChunkRows ? 1 << 16 : 0);
+      valid[i] = has(selected, tile) && tile < tiling.tiles ? rows : 0;
+      my_common += has(common, tile) ? valid[i] / kChunkRows : 0;
+      my_full += valid[i] / kChunkRows;
+      my_partial += valid[i] % kChunkRows != 0;
     }
 
-    const Sums counts = sum_over_threads(my_counts);
-    const int full_chunks = counts.all & 0xffff;
-    int full_position = counts.earlier & 0xffff;
-    int partial_position = full_chunks + (counts.earlier >> 16);
+    const Sums sums = sum_over_threads(Counts::of(my_common, my_full - my_common, my_partial));
+    const int full_chunks = sums.all.common() + sums.all.own();
+    int common_position = sums.earlier.common();
+    int own_position = sums.all.common() + sums.earlier.own();
+    int partial_position = full_chunks + sums.earlier.partial();
 #pragma unroll
     for (int i = 0; i < kTilesPerThread; ++i) {
       const int before_tile = (my_offset + i) * kTileRows - 1;
+      const bool is_common = has(common, my_first + i);
+      uint16_t* const entries = storage_.last_rows + (is_common ? common_position : own_position);
+      const int full = valid[i] / kChunkRows;
 #pragma unroll
-      for (int end = kChunkRows; end <= kTileRows; end += kChunkRows) {
-        if (end <= valid[i]) storage_.last_rows[full_position++] = before_tile + end;
+      for (int chunk = 0; chunk < kWarps; ++chunk) {
+        if (chunk < full) entries[chunk] = before_tile + (chunk + 1) * kChunkRows;
       }
+      common_position += is_common ? full : 0;
+      own_position += is_common ? 0 : full;
       if (valid[i] % kChunkRows) storage_.last_rows[partial_position++] = before_tile + valid[i];
     }
     window_row_ = first_tile * kTileRows;
-    chunks_ = full_chunks + (counts.all >> 16);
-    full_steps_ = full_chunks / kWarps;
+    chunks_ = warp_uniform(full_chunks + sums.all.partial());
+    full_steps_ = warp_uniform(full_chunks / kStepChunks);
+    common_steps_ = warp_uniform(sums.all.common() / kStepChunks);
     __syncthreads();
   }
 
-  VSA_DEVICE Sums sum_over_threads(int value) {
-    int sum = value;
+  VSA_DEVICE Sums sum_over_threads(Counts mine) {
+    uint64_t sum = mine.packed;
 #pragma unroll
     for (int distance = 1; distance < kWarpSize; distance *= 2) {
-      const int earlier = __shfl_up_sync(kAllLanes, sum, distance);
+      const uint64_t earlier = __shfl_up_sync(kAllLanes, sum, distance);
       if (lane_index() >= distance) sum += earlier;
     }
     const int my_warp = threadIdx.x / kWarpSize;
     if (lane_index() == kWarpSize - 1) storage_.warp_totals[my_warp] = sum;
     __syncthreads();  // after this, no warp is still at work on the previous window either
-    int all = 0;
+    uint64_t all = 0;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) {
       if (warp == my_warp) sum += all;
       all += storage_.warp_totals[warp];
     }
-    return {sum - value, warp_uniform(all)};
+    return {{sum - mine.packed}, {all}};
   }
 
   Storage& storage_;
   const uint32_t* bits_ = nullptr;
   const uint32_t* partner_bits_ = nullptr;
-  bool is_common_ = false;
   int next_tile_;
   int window_row_ = 0;
   int chunks_ = 0;
   int full_steps_ = 0;
+  int common_steps_ = 0;
 };
 
 }  // namespace vsa

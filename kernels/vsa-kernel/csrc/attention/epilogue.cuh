@@ -13,6 +13,24 @@ struct BlockTerm {
   Rows gate;
 };
 
+// Trades a thread's pair of each of four column groups for all four pairs of one group, so that a
+// store fills whole sectors.
+VSA_DEVICE uint4 gather_group(uint32_t* pairs) {
+#pragma unroll
+  for (int distance = 1; distance < 4; distance *= 2) {
+    const bool is_upper = lane_index() & distance;
+#pragma unroll
+    for (int low = 0; low < 4; ++low) {
+      if (low & distance) continue;
+      uint32_t &first = pairs[low], &second = pairs[low + distance];
+      const uint32_t received = __shfl_xor_sync(kAllLanes, is_upper ? first : second, distance);
+      first = is_upper ? received : first;
+      second = is_upper ? second : received;
+    }
+  }
+  return {pairs[0], pairs[1], pairs[2], pairs[3]};
+}
+
 // Stores values * scales[row] + term in valid rows, and zeros in padding, if there is any.
 template <class T, int kDim, class PooledPair = uint32_t>
 VSA_DEVICE void store_rows(const Rows& destination, const OwnTile& tile,
@@ -25,7 +43,7 @@ VSA_DEVICE void store_rows(const Rows& destination, const OwnTile& tile,
     // All loads come before the first store, or each would wait for the store before it.
     const bool gated = term.gate.data && tile.has_row(which);
     const uint32_t* gate = tile.pairs(term.gate, which);
-    uint32_t* pairs = tile.pairs(destination, which);
+    uint4* vectors = tile.pairs<uint4>(destination, which);
     uint32_t results[kGroups];
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
@@ -35,10 +53,14 @@ VSA_DEVICE void store_rows(const Rows& destination, const OwnTile& tile,
       results[group] = pack<T>(fmaf(pair[0], scales[which], added.x * term.weight * factor.x),
                                fmaf(pair[1], scales[which], added.y * term.weight * factor.y));
     }
-    if (destination.order && !tile.has_row(which)) continue;
 #pragma unroll
-    for (int group = 0; group < kGroups; ++group) {
-      pairs[4 * group] = tile.has_row(which) ? results[group] : 0;
+    for (int group = 0; group < kGroups; group += 4) {
+      const uint4 vector = gather_group(results + group);
+      if (tile.has_row(which)) {
+        vectors[group] = vector;
+      } else if (!destination.order) {
+        vectors[group] = {};
+      }
     }
   }
 }

@@ -8,51 +8,62 @@
 namespace vsa {
 
 template <class Engine>
+using ForwardRing = typename Engine::template Ring<Engine::kForward, Cargo::lagging_values>;
+
+template <class Engine>
 struct ForwardStorage {
-  using Ring = Pipeline<Engine, Engine::kForward.stages, Engine::kForward.paired>;
-  typename Ring::Storage ring;
-  ChunkList::Storage list;
+  typename ForwardRing<Engine>::Storage ring;
+  typename Engine::KeptQueries::Storage queries;
+  typename ForwardRing<Engine>::List::Storage list;
 };
 
 template <class Engine>
 __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
     forward_kernel(const __grid_constant__ Forward args,
-                   const __grid_constant__ typename Engine::Copier::Source keys,
-                   const __grid_constant__ typename Engine::Copier::Source values) {
+                   const __grid_constant__ typename Engine::Source keys,
+                   const __grid_constant__ typename Engine::Source values) {
   using T = typename Engine::Element;
-  using Storage = ForwardStorage<Engine>;
+  using Ring = ForwardRing<Engine>;
   constexpr int kDim = Engine::kDim;
   constexpr bool kPaired = Engine::kForward.paired;
-  static_assert(Engine::kForward.chunks_at_once == kWarps, "the softmax takes whole steps");
+  constexpr int kColumns = Ring::List::kColumns;
 
   const GridOrder order = {args.queries.tiles, kPaired};
   if (order.is_spare()) return;
-  Storage& shared = shared_storage<Storage>();
+  auto& shared = Engine::template shared_storage<ForwardStorage<Engine>>();
   const OwnTile own(args.shape, args.queries, order);
+  if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  ChunkList list(shared.list, args.selection, args.queries, own, kPaired);
-  typename Storage::Ring ring(shared.ring, list, own.head, keys, values);
+  typename Ring::List list(shared.list, args.selection, args.queries, own, kPaired);
+  Ring ring(shared.ring, list, own.head, keys, values);
 
-  Operand<kDim> q;
-  load_operand<kDim>(q, args.q, own);
+  const typename Engine::KeptQueries q(shared.queries, args.q, own);
   Accumulator<kDim> out = {};
   OnlineSoftmax<T, kDim> softmax;
 
   while (list.next(args.keys)) {
     ring.start();
-    for (int step = 0; step < list.steps(); ++step) {
-      const auto stage = ring.advance(step);
-      if (engine.is_idle()) continue;
+    if (engine.only_copies(ring)) continue;
 
-      Scores scores;
-      engine.dot_rows(scores, q, stage.first);
-      engine.template wait<0>(scores);
-      if (list.has_padding(step)) list.mask(scores, step, 0, -INFINITY);
-      Weights weights;
+    // A stage holds one step's values and the next step's keys. So the two products run back to
+    // back, and no stage is held during the softmax.
+    Accumulator<kColumns> scores;
+    Stage stage = ring.acquire();
+    engine.dot_rows(scores, q.operand, stage.first);
+    for (int step = 0;;) {
+      engine.template wait<0>(scores, out);
+      ring.release();
+      if (list.has_padding(step)) list.mask(scores, step, -INFINITY);
+      Operand<kColumns> weights;
       softmax.step(scores, weights, out);
+
+      stage = ring.acquire();
       engine.add_weighted_rows(out, weights, stage.second);
-      engine.template wait<0>(out);
+      if (++step == list.steps()) break;
+      engine.dot_rows(scores, q.operand, stage.first);
+      ring.finish_release();
     }
+    engine.template wait<0>(out);
   }
 
   float normalisers[2];

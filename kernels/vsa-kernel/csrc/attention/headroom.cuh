@@ -11,8 +11,6 @@ namespace vsa {
 template <class T>
 class Headroom {
  public:
-  VSA_DEVICE bool is_scaled() const { return exponent_ != 0; }
-
   // What the scores' gradients are multiplied by.
   VSA_DEVICE float scale() const { return power_of_two(-exponent_); }
 

@@ -1,14 +1,15 @@
 // Launches the attention kernels with a kernel group's engine.
 //
 // An engine is what differs between the groups:
-//   Copier                          brings chunks from global to shared memory
-//   KeptTile                        holds keys or values beside the two gradient accumulators
-//   dot_rows(scores, a, b)          scores = a b^T, with b in shared memory
-//   add_weighted_rows(sums, w, b)   sums += w b
-//   wait<n>(results...)             completes all products but the last n
-//   kIsAsynchronous                 whether products run on until they are waited for
-//   is_idle()                       whether this warp may skip the arithmetic
-//   kForward, kQueryGradient, kKeyGradient   each kernel's Footprint
+//   Ring, Source, describe                  bring chunks to shared memory: see pipeline.cuh
+//   shared_storage, kDynamicSharedBytes     give a kernel its shared memory
+//   KeptQueries, KeptKeys, KeptValues       hold a thread block's own tile, as `a` below
+//   dot_rows(scores, a, b)                  scores = a b^T, with b in shared memory
+//   add_weighted_rows(sums, w, b)           sums += w b
+//   wait<n>(results...)                     completes all products but the last n
+//   kIsAsynchronous                         whether products run on until they are waited for
+//   only_copies(ring)                       takes a warp through a list if it need not multiply
+//   kForward, kQueryGradient, kKeyGradient  each kernel's Footprint
 #pragma once
 
 #include "attention/backward_keys.cuh"
@@ -21,15 +22,19 @@ namespace vsa {
 template <class Engine, class Storage, class Kernel, class Args>
 void launch_pass(Kernel kernel, const Args& args, GridOrder order, const Tiling& streamed,
                  const Rows& first, const Rows& second, cudaStream_t stream) {
-  static_assert(sizeof(Storage) <= Engine::kSharedBytesLimit);
+  constexpr int kDynamicBytes = Engine::template kDynamicSharedBytes<Storage>;
   kernels::check_cuda(
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Storage)),
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kDynamicBytes),
       "reserving shared memory for a vsa_kernel kernel");
+#ifdef VSA_SHARED_MEMORY_PERCENT  // to time a smaller GPU's occupancy on a larger one
+  kernels::check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                                           VSA_SHARED_MEMORY_PERCENT),
+                      "limiting a multiprocessor's shared memory");
+#endif
   const Shape& shape = args.shape;
   const int64_t thread_blocks = int64_t{shape.batch} * shape.heads * order.per_head();
-  launch(kernel, {thread_blocks, sizeof(Storage), order.paired}, stream, args,
-         Engine::Copier::describe(first, shape, streamed),
-         Engine::Copier::describe(second, shape, streamed));
+  launch(kernel, {thread_blocks, kDynamicBytes, order.paired}, stream, args,
+         Engine::describe(first, shape, streamed), Engine::describe(second, shape, streamed));
 }
 
 template <template <class, int> class EngineFor>

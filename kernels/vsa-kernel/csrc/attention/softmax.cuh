@@ -15,9 +15,6 @@ constexpr float kScale = kDim == 64 ? 0.125f : 0.08838834764831845f;  // 1 / sqr
 template <int kDim>
 constexpr float kScaleLog2 = kScale<kDim> * kLog2E;
 
-using Scores = Accumulator<kTileRows>;
-using Weights = Operand<kTileRows>;
-
 VSA_DEVICE float fast_exp2(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
@@ -30,50 +27,31 @@ constexpr float kLargestShift = 256.f;
 
 VSA_DEVICE bool is_large(float shift) { return fabsf(shift) > kLargestShift; }
 
-// The running maximum and sum of this thread's two rows.
+// The reference score and the running sum of this thread's two rows.
+//
+// Any reference gives the same softmax, so long as no weight overflows. It is therefore moved to
+// the maximum only when a step's weights turn out large, and most steps look for no maximum at all.
 template <class T, int kDim>
 class OnlineSoftmax {
  public:
-  // Turns scores into unnormalised weights, and moves `out` to the new maximum. Every step has a
-  // valid column, so that maximum is finite.
-  VSA_DEVICE void step(Scores& scores, Weights& weights, Accumulator<kDim>& out) {
-    float largest[2];
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      largest[row] = fmaxf(scores[2 * row], scores[2 * row + 1]);
-#pragma unroll
-      for (int pair = row + 2; pair < kTileRows / 4; pair += 2) {
-        largest[row] = fmaxf(largest[row], fmaxf(scores[2 * pair], scores[2 * pair + 1]));
-      }
-      largest[row] = row_max(largest[row]);
+  // Turns scores into unnormalised weights, and rescales `out` if the reference moves.
+  template <int kCount>
+  VSA_DEVICE void step(float (&scores)[kCount], uint32_t (&weights)[kCount / 2],
+                       Accumulator<kDim>& out) {
+    float sums[2];
+    bool fits = is_settled_;
+    if (fits) {
+      exponentiate(scores, reference_, weights, sums);
+      fits = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestSum);
     }
-    float shift[2] = {largest_[0] * kScaleLog2<kDim>, largest_[1] * kScaleLog2<kDim>};
-    if (__any_sync(kAllLanes, largest[0] > largest_[0] || largest[1] > largest_[1] || is_large_)) {
-      float correction[2];
+    if (!fits) {
+      move_reference(scores, out);
 #pragma unroll
-      for (int row = 0; row < 2; ++row) {
-        largest[row] = fmaxf(largest[row], largest_[row]);
-        correction[row] = fast_exp2((largest_[row] - largest[row]) * kScaleLog2<kDim>);
-        largest_[row] = largest[row];
-        shift[row] = largest[row] * kScaleLog2<kDim>;
-        sum_[row] *= correction[row];
-      }
-      is_large_ = __any_sync(kAllLanes, is_large(shift[0]) || is_large(shift[1]));
-#pragma unroll
-      for (int i = 0; i < kDim / 2; ++i) out[i] *= correction[i / 2 % 2];
-      if (is_large_) {
-#pragma unroll
-        for (int i = 0; i < kTileRows / 2; ++i) scores[i] -= largest[i / 2 % 2];
-        shift[0] = shift[1] = 0.f;
-      }
+      for (int i = 0; i < kCount; ++i) scores[i] -= reference_[i / 2 % 2];
+      exponentiate(scores, {0.f, 0.f}, weights, sums);
     }
-#pragma unroll
-    for (int pair = 0; pair < kTileRows / 4; ++pair) {
-      const float low = fast_exp2(fmaf(scores[2 * pair], kScaleLog2<kDim>, -shift[pair % 2]));
-      const float high = fast_exp2(fmaf(scores[2 * pair + 1], kScaleLog2<kDim>, -shift[pair % 2]));
-      sum_[pair % 2] += low + high;
-      weights[pair] = pack<T>(low, high);
-    }
+    sum_[0] += sums[0];
+    sum_[1] += sums[1];
   }
 
   struct Totals {
@@ -83,66 +61,105 @@ class OnlineSoftmax {
   VSA_DEVICE Totals finish(int row) const {
     const float sum = row_sum(sum_[row]);
     if (sum == 0.f) return {0.f, -INFINITY};
-    return {__frcp_rn(sum), fmaf(__log2f(sum), 1.f / kScaleLog2<kDim>, largest_[row])};
+    return {__frcp_rn(sum), fmaf(__log2f(sum), 1.f / kScaleLog2<kDim>, reference_[row])};
   }
 
  private:
-  float largest_[2] = {-INFINITY, -INFINITY};  // unscaled
-  float sum_[2] = {0.f, 0.f};                  // of this thread's columns only
-  bool is_large_ = false;
+  // Of a thread's weights in one step. Equal scores give up to 32.
+  static constexpr float kLargestSum = 128.f;
+
+  template <int kCount>
+  static VSA_DEVICE void exponentiate(const float (&scores)[kCount], const float (&reference)[2],
+                                      uint32_t (&weights)[kCount / 2], float (&sums)[2]) {
+#pragma unroll
+    for (int pair = 0; pair < kCount / 2; ++pair) {
+      const float shift = reference[pair % 2] * kScaleLog2<kDim>;
+      const float low = fast_exp2(fmaf(scores[2 * pair], kScaleLog2<kDim>, -shift));
+      const float high = fast_exp2(fmaf(scores[2 * pair + 1], kScaleLog2<kDim>, -shift));
+      sums[pair % 2] = pair < 2 ? low + high : sums[pair % 2] + (low + high);
+      weights[pair] = pack<T>(low, high);
+    }
+  }
+
+  // Every step has a valid column, so the new reference is finite.
+  template <int kCount>
+  VSA_DEVICE void move_reference(const float (&scores)[kCount], Accumulator<kDim>& out) {
+    float correction[2];
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float largest = reference_[row];
+#pragma unroll
+      for (int pair = row; pair < kCount / 2; pair += 2) {
+        largest = fmaxf(largest, fmaxf(scores[2 * pair], scores[2 * pair + 1]));
+      }
+      largest = row_max(largest);
+      correction[row] = fast_exp2((reference_[row] - largest) * kScaleLog2<kDim>);
+      reference_[row] = largest;
+      sum_[row] *= correction[row];
+    }
+#pragma unroll
+    for (int i = 0; i < kDim / 2; ++i) out[i] *= correction[i / 2 % 2];
+    const float farthest = fmaxf(fabsf(reference_[0]), fabsf(reference_[1]));
+    is_settled_ = !__any_sync(kAllLanes, is_large(farthest * kScaleLog2<kDim>));
+  }
+
+  float reference_[2] = {-INFINITY, -INFINITY};  // unscaled
+  float sum_[2] = {0.f, 0.f};                    // of this thread's columns only
+  bool is_settled_ = false;                      // the warp's references exist, and none is large
 };
 
-// What the backward pass needs of a query. y is dot(out, grad_out). x is its lse, scaled and in
-// base 2; or, if that is large, unscaled, which is larger still. A query without keys gets +inf,
-// which makes its probabilities zero.
+// A query's lse, scaled and in base 2; or, if that is large, unscaled, which is larger still. A
+// query without keys gets +inf, which makes its probabilities zero.
 template <int kDim>
-VSA_DEVICE float2 make_row_stats(float lse, float out_dot_grad) {
+VSA_DEVICE float backward_shift(float lse) {
   static_assert(kScaleLog2<kDim> < 1.f);
   const float shift = lse * kScaleLog2<kDim>;
-  return {lse == -INFINITY ? INFINITY : is_large(shift) ? lse : shift, out_dot_grad};
+  return lse == -INFINITY ? INFINITY : is_large(shift) ? lse : shift;
 }
 
-// The statistics once a large lse has been subtracted, and with the gradients scaled.
-VSA_DEVICE void adjust_row_stats(float& lse, float& out_dot_grad, float scale) {
-  lse = is_large(lse) ? 0.f : lse;
-  out_dot_grad *= scale;
-}
+// Completes the scores' product and turns them into probabilities, while the gradients' product,
+// which was started last, runs on. Padding gets zeros in both. `shifts.of_element(i)` is the
+// backward_shift of the query that element i belongs to.
+template <class Engine, int kCount, class PerQuery, class List>
+VSA_DEVICE void to_probabilities(const Engine& engine, float (&scores)[kCount],
+                                 float (&gradients)[kCount], PerQuery shifts, bool some_are_large,
+                                 const List& list, int step) {
+  const auto mask = [&](float score) {
+    if (!list.has_padding(step)) return;
+    engine.template wait<0>(gradients);
+    list.mask(scores, step, score);
+    list.mask(gradients, step, 0.f);
+  };
 
-// Completes the two products that were started last, and turns the scores into probabilities and
-// the probabilities' gradients into the scores'. The factor kScale is left to the epilogue.
-// `stats.of_element(i)` gives the statistics of the query that element i belongs to.
-template <class Engine, int kCount, class Stats>
-VSA_DEVICE void softmax_backward(const Engine& engine, float (&scores)[kCount],
-                                 float (&gradients)[kCount], Stats stats, bool some_are_large,
-                                 Headroom<typename Engine::Element> headroom,
-                                 const ChunkList& list, int step, int first_chunk) {
   engine.template wait<1>(scores);
-  if (some_are_large || headroom.is_scaled()) {
+  if (some_are_large) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (is_large(stats.of_element(i).x)) scores[i] -= stats.of_element(i).x;
+      if (is_large(shifts.of_element(i))) scores[i] -= shifts.of_element(i);
     }
-    stats.adjust(headroom.scale());
+#pragma unroll
+    for (float& shift : shifts.values) shift = is_large(shift) ? 0.f : shift;
   }
+  // A branch before the exp lets the assembler mix it with the next mma.sync. One after it keeps
+  // the assembler from waiting early for an asynchronous product.
+  if constexpr (!Engine::kIsAsynchronous) mask(-INFINITY);
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    scores[i] = fast_exp2(fmaf(scores[i], kScaleLog2<Engine::kDim>, -stats.of_element(i).x));
+    scores[i] = fast_exp2(fmaf(scores[i], kScaleLog2<Engine::kDim>, -shifts.of_element(i)));
   }
-  // This branch also keeps the assembler from waiting early, so the second product hides the exp.
-  if (list.has_padding(step)) {
-    engine.template wait<0>(gradients);
-    list.mask(scores, step, first_chunk, 0.f);
-    if constexpr (Engine::kIsAsynchronous) list.mask(gradients, step, first_chunk, 0.f);
-  }
+  if constexpr (Engine::kIsAsynchronous) mask(0.f);
+}
 
-  engine.template wait<0>(gradients);
+// Turns the probabilities' gradients into the scores'. The factor kScale is left to the epilogue.
+// `dots` holds each query's dot(out, grad_out).
+template <class T, int kCount, class PerQuery>
+VSA_DEVICE void to_score_gradients(float (&gradients)[kCount],
+                                   const float (&probabilities)[kCount], const PerQuery& dots,
+                                   Headroom<T> headroom) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    gradients[i] = scores[i] * fmaf(gradients[i], headroom.scale(), -stats.of_element(i).y);
-  }
-  // A second branch costs an asynchronous engine time, and saves the other one registers.
-  if (!Engine::kIsAsynchronous && list.has_padding(step)) {
-    list.mask(gradients, step, first_chunk, 0.f);
+    const float dot = dots.of_element(i) * headroom.scale();
+    gradients[i] = probabilities[i] * fmaf(gradients[i], headroom.scale(), -dot);
   }
 }
 

@@ -30,10 +30,10 @@ struct TileLayout {
 
 // What an attention kernel takes of a multiprocessor.
 struct Footprint {
-  int stages;           // of its pipeline
-  int resident_blocks;  // thread blocks that should fit at once, which caps the registers
-  int chunks_at_once;   // how much of a step it multiplies at once; less takes fewer registers
-  bool paired;          // whether neighbouring thread blocks share the loads they have in common
+  int stages;               // of its ring
+  int resident_blocks;      // thread blocks that should fit at once, which caps the registers
+  bool refills_on_release;  // rather than just before the next stage is awaited
+  bool paired = false;      // whether neighbouring thread blocks share their common loads
 };
 
 // In registers a thread holds parts of two rows, 8 apart: of every 8 columns, two adjacent ones.
@@ -135,5 +135,16 @@ VSA_DEVICE void load_shared_tile(char* destination, const Rows& rows, const OwnT
         row < tile.valid ? __ldg(source + vector) : uint4{};
   }
 }
+
+// A kept tile, as the left operand of dot_rows. The engines have others, for want of registers.
+template <int kDim>
+struct TileInRegisters {
+  struct Storage {};
+  Operand<kDim> operand;
+
+  VSA_DEVICE TileInRegisters(Storage&, const Rows& rows, const OwnTile& own) {
+    load_operand<kDim>(operand, rows, own);
+  }
+};
 
 }  // namespace vsa

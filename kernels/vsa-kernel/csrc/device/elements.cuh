@@ -4,6 +4,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <stdexcept>
 #include <type_traits>
 
 #include "device/threads.cuh"
@@ -11,8 +12,16 @@
 
 namespace vsa {
 
+// It has no value for any other type, so a branch on it cannot take a third type for bf16.
 template <class T>
-constexpr bool kIsHalf = std::is_same_v<T, __half>;
+struct IsHalf;
+template <>
+struct IsHalf<__half> : std::true_type {};
+template <>
+struct IsHalf<__nv_bfloat16> : std::false_type {};
+
+template <class T>
+constexpr bool kIsHalf = IsHalf<T>::value;
 
 template <class T>
 VSA_DEVICE uint32_t pack(float low, float high) {
@@ -46,21 +55,27 @@ struct Type {
   using type = T;
 };
 
+// Calls `body(Type<element>)`.
+template <class Body>
+void with_element(const Shape& shape, Body body) {
+  switch (shape.dtype) {
+    case Dtype::float16:
+      return body(Type<__half>{});
+    case Dtype::bfloat16:
+      return body(Type<__nv_bfloat16>{});
+    case Dtype::untyped:
+      throw std::runtime_error("vsa_kernel: the kernels take bfloat16 and float16 only");
+  }
+}
+
 // Calls `body(Type<element>, integral_constant<dim>)`.
 template <class Body>
 void with_element_and_dim(const Shape& shape, Body body) {
-  const auto with_dim = [&](auto element) {
-    if (shape.dim == 64) {
-      body(element, std::integral_constant<int, 64>{});
-    } else {
-      body(element, std::integral_constant<int, 128>{});
-    }
-  };
-  if (shape.dtype == Dtype::float16) {
-    with_dim(Type<__half>{});
-  } else {
-    with_dim(Type<__nv_bfloat16>{});
-  }
+  with_element(shape, [&](auto element) {
+    if (shape.dim == 64) return body(element, std::integral_constant<int, 64>{});
+    if (shape.dim == 128) return body(element, std::integral_constant<int, 128>{});
+    throw std::runtime_error("vsa_kernel: the kernels take head dimensions of 64 and 128 only");
+  });
 }
 
 }  // namespace vsa

@@ -16,8 +16,9 @@ __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / 
 
 VSA_DEVICE int lane_index() { return threadIdx.x % kWarpSize; }
 
-// Tells the compiler that a value is the same in all lanes.
-VSA_DEVICE int warp_uniform(int value) { return __shfl_sync(kAllLanes, value, 0); }
+// Tells the compiler that a value is the same in all lanes. A reduction's result lands in a uniform
+// register, which leaves the others free.
+VSA_DEVICE int warp_uniform(int value) { return __reduce_max_sync(kAllLanes, value); }
 
 VSA_DEVICE int warp_index() { return warp_uniform(threadIdx.x / kWarpSize); }
 

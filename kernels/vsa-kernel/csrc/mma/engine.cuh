@@ -2,67 +2,9 @@
 #pragma once
 
 #include "attention/softmax.cuh"
-#include "mma/ptx.cuh"
+#include "mma/ring.cuh"
 
 namespace vsa::mma {
-
-template <int kDim>
-class AsyncCopier {
-  using Layout = TileLayout<kDim>;
-  static constexpr int kRowsAtOnce = kWarpSize / 8;  // eight lanes copy one row of an atom
-
- public:
-  using Source = Rows;
-
-  static Source describe(const Rows& rows, const Shape&, const Tiling&) { return rows; }
-
-  struct Cursor {
-    const char* lane_start;
-    uint32_t row_bytes;
-
-    VSA_DEVICE Cursor(const Source& source, const Head& head)
-        : lane_start(head.row<char>(source, lane_index() / 8) + lane_index() % 8 * 16),
-          row_bytes(source.row_stride * 2) {
-      compute_once(lane_start);
-    }
-  };
-
-  // cp.async counts groups of copies, so it needs no barriers, byte counts or slots.
-  VSA_DEVICE explicit AsyncCopier(uint64_t*) {}
-  VSA_DEVICE bool takes_part() const { return true; }
-  VSA_DEVICE void expect(int, int) const {}
-
-  VSA_DEVICE void copy_chunk(uint32_t chunk, const Cursor& cursor, int first_row, int) const {
-#pragma unroll
-    for (int row = 0; row < kChunkRows; row += kRowsAtOnce) {
-      const uint64_t source_row = uint32_t(first_row + row);
-      const char* source = cursor.lane_start + source_row * cursor.row_bytes;
-      const uint32_t destination = chunk + row / 8 * Layout::kEightRowsBytes +
-                                   Layout::offset(row % 8 + lane_index() / 8, lane_index() % 8);
-#pragma unroll
-      for (int atom = 0; atom < kDim / Layout::kAtomColumns; ++atom) {
-        copy_16_bytes_async(destination + atom * Layout::kAtomBytes, source + atom * 128);
-      }
-    }
-  }
-
-  VSA_DEVICE void copy_bytes(uint32_t shared, const void* global, int bytes, int) const {
-    const int offset = 16 * lane_index();
-    if (offset < bytes) {
-      copy_16_bytes_async(shared + offset, static_cast<const char*>(global) + offset);
-    }
-  }
-
-  VSA_DEVICE void commit() const { commit_copies(); }
-
-  // A thread can wait only for its own copies; the barrier then covers the others'.
-  template <int kLaterStages>
-  VSA_DEVICE void wait_before_barrier() const {
-    wait_for_copies<kLaterStages>();
-  }
-  template <bool kPaired>
-  VSA_DEVICE void wait_after_barrier(int, uint32_t) const {}
-};
 
 template <class T, int kHeadDim>
 class Engine {
@@ -70,24 +12,58 @@ class Engine {
 
  public:
   using Element = T;
-  using Copier = AsyncCopier<kHeadDim>;
+  using Source = Rows;
+  template <const Footprint& kFootprint, Cargo kCargo>
+  using Ring = AsyncRing<kHeadDim, kFootprint, kCargo>;
   static constexpr int kDim = kHeadDim;
   static constexpr bool kIsAsynchronous = false;
 
-  static constexpr int kSharedBytesLimit = 99 * 1024;  // sm_86, sm_89 and sm_120
-  static constexpr Footprint kForward = {2, kDim == 64 ? 4 : 3, 4, false};
-  static constexpr Footprint kQueryGradient = {2, kDim == 64 ? 3 : 2, kDim == 64 ? 2 : 4, false};
-  static constexpr Footprint kKeyGradient = {2, kDim == 64 ? 3 : 2, 2, false};
+  // The backward kernels hide their copies behind their first products.
+  static constexpr Footprint kForward = {2, kDim == 64 ? 4 : 3, false};
+  static constexpr Footprint kQueryGradient = {2, kDim == 64 ? 3 : 2, true};
+  static constexpr Footprint kKeyGradient = {2, kDim == 64 ? 3 : 2, true};
 
-  // In registers, because reading shared memory is what limits these kernels.
-  struct KeptTile {
-    struct Storage {};
-    Operand<kDim> operand;
+  // All but the last slices of 16 columns in registers. Each thread parks its own part of those
+  // in shared memory, or the keys' and values' gradients would spill.
+  struct SplitTile {
+    static constexpr int kParked = kDim == 64 ? 1 : 3, kHeld = kDim / 16 - kParked;
+    struct Storage {
+      uint4 slices[kParked][kThreads];
+    };
+    struct Parts {
+      Operand<kDim> pairs;
+      uint32_t parked;
+    } operand;
 
-    VSA_DEVICE KeptTile(Storage&, const Rows& rows, const OwnTile& own) {
-      load_operand<kDim>(operand, rows, own);
+    VSA_DEVICE SplitTile(Storage& storage, const Rows& rows, const OwnTile& own) {
+      load_operand<kDim>(operand.pairs, rows, own);
+      operand.parked = shared_address(&storage.slices[0][threadIdx.x]);
+#pragma unroll
+      for (int slice = 0; slice < kParked; ++slice) {
+        const uint32_t* pairs = operand.pairs + 4 * (kHeld + slice);
+        storage.slices[slice][threadIdx.x] = {pairs[0], pairs[1], pairs[2], pairs[3]};
+      }
     }
   };
+
+  // In registers as far as they go, because reading shared memory is what limits these kernels.
+  using KeptQueries = TileInRegisters<kDim>;
+  using KeptKeys = SplitTile;
+  using KeptValues = TileInRegisters<kDim>;
+
+  template <class Storage>
+  static constexpr int kDynamicSharedBytes = 0;
+
+  // Static, so the compiler holds it to 48 KB, at which two thread blocks fit on every GPU.
+  template <class Storage>
+  static VSA_DEVICE Storage& shared_storage() {
+    __shared__ __align__(128) Storage storage;
+    // An opaque address stays in a register. A known one is recomputed, slowly, in every step.
+    const uint32_t address = warp_uniform(shared_address(&storage));
+    return *static_cast<Storage*>(__cvta_shared_to_generic(address));
+  }
+
+  static Source describe(const Rows& rows, const Shape&, const Tiling&) { return rows; }
 
   VSA_DEVICE explicit Engine(const OwnTile& own) : idle_(warp_index() * kChunkRows >= own.valid) {
     const int lane = lane_index();
@@ -98,7 +74,11 @@ class Engine {
   }
 
   // A warp whose own rows are all padding only helps with the copies.
-  VSA_DEVICE bool is_idle() const { return idle_; }
+  template <class AnyRing>
+  VSA_DEVICE bool only_copies(AnyRing& ring) const {
+    if (idle_) ring.pass_all_stages();
+    return idle_;
+  }
 
   template <int kCount>
   VSA_DEVICE void dot_rows(float (&scores)[kCount], const Operand<kDim>& a, uint32_t b) const {
@@ -114,6 +94,19 @@ class Engine {
         multiply_add<T>(scores + 8 * chunk + 4, a + 4 * slice, operand + 2);
       }
     }
+  }
+
+  template <int kCount>
+  VSA_DEVICE void dot_rows(float (&scores)[kCount], const typename SplitTile::Parts& a,
+                           uint32_t b) const {
+    Operand<kDim> whole;
+#pragma unroll
+    for (int pair = 0; pair < 4 * SplitTile::kHeld; ++pair) whole[pair] = a.pairs[pair];
+#pragma unroll
+    for (int slice = 0; slice < SplitTile::kParked; ++slice) {
+      load_16_bytes(whole + 4 * (SplitTile::kHeld + slice), a.parked + slice * kThreads * 16);
+    }
+    dot_rows(scores, whole, b);
   }
 
   template <int kPairs>

@@ -9,8 +9,16 @@ namespace vsa::mma {
 VSA_DEVICE void compute_once(uint32_t& value) { asm volatile("" : "+r"(value)); }
 VSA_DEVICE void compute_once(const char*& pointer) { asm volatile("" : "+l"(pointer)); }
 
-VSA_DEVICE void copy_16_bytes_async(uint32_t shared, const void* global) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(global) : "memory");
+// Unlike __syncthreads, this lets the warps come from different places in the code.
+VSA_DEVICE void meet_other_warps() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
+// Predicated, since a branch would keep the assembler from mixing the copies with the products.
+VSA_DEVICE void copy_16_bytes_async(uint32_t shared, const void* global, bool wanted) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
+          shared),
+      "l"(global), "r"(int{wanted})
+      : "memory");
 }
 
 VSA_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -18,6 +26,14 @@ VSA_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "mem
 template <int kPending>
 VSA_DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// Volatile, or the compiler would load it once and keep it in registers.
+VSA_DEVICE void load_16_bytes(uint32_t* words, uint32_t shared) {
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared)
+               : "memory");
 }
 
 // Four 8x8 matrices; lane i gives the address of row i % 8 of matrix i / 8.

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(kThreads)
   load_operand<kDim>(q, pooled_q, own);
   load_shared_tile<kDim>(key_tile, pooled_k, other);
   __syncthreads();
-  Scores products;
+  Accumulator<kTileRows> products;
   mma::Engine<T, kDim>(own).dot_rows(products, q, shared_address(key_tile));
 
 #pragma unroll

@@ -21,15 +21,19 @@ VSA_DEVICE bool elect_one() {
   return elected;
 }
 
-// Waits for all threads of the cluster, whose reads of their stages then precede later copies. Only
-// shared memory is released: a general release would wait for global memory in every step.
-VSA_DEVICE void sync_cluster() {
+// The two halves of a barrier for all threads of the cluster, whose reads of their stages then
+// precede later copies. Only shared memory is released: a general release would wait for global
+// memory in every step.
+VSA_DEVICE void arrive_in_cluster() {
 #if CUDA_VERSION >= 12080
   asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 #else
   asm volatile("barrier.cluster.arrive.release.aligned;" ::: "memory");
 #endif
+}
+
+VSA_DEVICE void wait_for_cluster() {
   asm volatile("barrier.cluster.wait.acquire.aligned;" ::: "memory");
 }
 
@@ -99,26 +103,34 @@ VSA_DEVICE void pin(uint32_t (&registers)[kCount]) {
   for (uint32_t& value : registers) asm volatile("" : "+r"(value)::"memory");
 }
 
-// Describes a matrix in shared memory with the 128-byte swizzle. Only the low word varies.
+template <int kCount>
+VSA_DEVICE void pin(int (&registers)[kCount]) {
+#pragma unroll
+  for (int& value : registers) asm volatile("" : "+r"(value)::"memory");
+}
+
+enum class Swizzle : uint32_t { none = 0, bytes_128 = 1 };
+
+// Describes a matrix in shared memory. Only the low word varies.
 class Descriptor {
  public:
-  VSA_DEVICE Descriptor(uint32_t address, uint32_t leading_bytes, uint32_t stride_bytes)
+  VSA_DEVICE Descriptor(uint32_t address, uint32_t leading_bytes, uint32_t stride_bytes,
+                        Swizzle swizzle)
       : low_((address & 0x3ffff) >> 4 | leading_bytes >> 4 << 16),
-        high_(stride_bytes >> 4 | kSwizzle128) {}
+        high_(stride_bytes >> 4 | uint32_t(swizzle) << 30) {}
 
   VSA_DEVICE uint64_t at(uint32_t byte_offset) const {
     return uint64_t{high_} << 32 | (low_ + (byte_offset >> 4));
   }
 
  private:
-  static constexpr uint32_t kSwizzle128 = 1u << 30;
   uint32_t low_, high_;
 };
 
-#define VSA_8(d, i)                                                                           \
-  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), \
-      "+f"(d[i + 6]), "+f"(d[i + 7])
-#define VSA_32(d, i) VSA_8(d, i), VSA_8(d, i + 8), VSA_8(d, i + 16), VSA_8(d, i + 24)
+#define VSA_4(kind, d, i) kind(d[i]), kind(d[i + 1]), kind(d[i + 2]), kind(d[i + 3])
+#define VSA_16(kind, d, i) \
+  VSA_4(kind, d, i), VSA_4(kind, d, i + 4), VSA_4(kind, d, i + 8), VSA_4(kind, d, i + 12)
+#define VSA_32(d, i) VSA_16("+f", d, i), VSA_16("+f", d, i + 16)
 #define VSA_FIRST_32                                                                        \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, "   \
   "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
@@ -173,6 +185,23 @@ VSA_DEVICE void multiply(float (&d)[64], const uint32_t* a, uint64_t b, bool add
   VSA_FOR_TYPE(T, VSA_REGISTERS_128)
 }
 
+// The same for a depth of 32: of INT8, and of FP8.
+
+VSA_DEVICE void multiply(int (&d)[64], uint64_t a, uint64_t b, bool adds) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %66, 0;"
+               " wgmma.mma_async.sync.aligned.m64n128k32.s32.s8.s8"
+               " {" VSA_FIRST_32 ", " VSA_NEXT_32 "}, %64, %65, p; }"
+               : VSA_16("+r", d, 0), VSA_16("+r", d, 16), VSA_16("+r", d, 32), VSA_16("+r", d, 48)
+               : "l"(a), "l"(b), "r"(int{adds}));
+}
+
+VSA_DEVICE void multiply(float (&d)[68], const uint32_t* a, uint64_t b, bool adds) {
+  asm volatile(VSA_WGMMA("m64n136k32", "e4m3", "%73") " {" VSA_FIRST_32 ", " VSA_NEXT_32
+               ", %64, %65, %66, %67}, {%68, %69, %70, %71}, %72, p, 1, 1; }"
+               : VSA_32(d, 0), VSA_32(d, 32), VSA_4("+f", d, 64)
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}));
+}
+
 #undef VSA_REGISTERS_128
 #undef VSA_REGISTERS_64
 #undef VSA_SHARED_64
@@ -181,6 +210,7 @@ VSA_DEVICE void multiply(float (&d)[64], const uint32_t* a, uint64_t b, bool add
 #undef VSA_NEXT_32
 #undef VSA_FIRST_32
 #undef VSA_32
-#undef VSA_8
+#undef VSA_16
+#undef VSA_4
 
 }  // namespace vsa::wgmma

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import _attention as ours
 from .. import _checks as checks
+from .precision import for_call
 
 Pair = tuple[Tensor, Tensor]
 
@@ -22,7 +23,10 @@ def video_sparse_attn(
     compress_attn_weight: Tensor | None = None,
 ) -> Tensor:
     sizes = _sizes(variable_block_sizes), _sizes(q_variable_block_sizes)
-    return ours.video_sparse_attn(q, k, v, *sizes, topk, block_size, compress_attn_weight)
+    precision = for_call(q, k, v, compress_attn_weight)
+    return ours.video_sparse_attn(
+        q, k, v, *sizes, topk, block_size, compress_attn_weight, precision=precision
+    )
 
 
 def video_sparse_attn_bshd(
@@ -36,7 +40,10 @@ def video_sparse_attn_bshd(
     compress_attn_weight: Tensor | None = None,
 ) -> Tensor:
     sizes = _sizes(variable_block_sizes), _sizes(q_variable_block_sizes)
-    return ours.video_sparse_attn_bshd(q, k, v, *sizes, topk, block_size, compress_attn_weight)
+    precision = for_call(q, k, v, compress_attn_weight)
+    return ours.video_sparse_attn_bshd(
+        q, k, v, *sizes, topk, block_size, compress_attn_weight, precision=precision
+    )
 
 
 def video_sparse_self_attn(
@@ -49,8 +56,8 @@ def video_sparse_self_attn(
     compress_attn_weight: Tensor | None = None,
 ) -> Tensor:
     """`vsa.video_sparse_attn`, in which queries and keys share their sizes."""
-    sizes = _sizes(variable_block_sizes)
-    return ours.video_sparse_attn(q, k, v, sizes, sizes, topk, block_size, compress_attn_weight)
+    sizes = variable_block_sizes
+    return video_sparse_attn(q, k, v, sizes, sizes, topk, block_size, compress_attn_weight)
 
 
 def block_sparse_attn(
@@ -64,7 +71,7 @@ def block_sparse_attn_from_indices(
 ) -> Pair:
     sizes = _sizes(variable_block_sizes)
     return ours.block_sparse_attn_from_indices(
-        q, k, v, q2k_idx, q2k_num, sizes, block_size=_volume(k, sizes)
+        q, k, v, q2k_idx, q2k_num, sizes, block_size=_volume(k, sizes), precision=for_call(q, k, v)
     )
 
 
@@ -112,7 +119,15 @@ def _by_map(
     q: Tensor, k: Tensor, v: Tensor, block_map: Tensor, sizes: Tensor, volume: int | None
 ) -> Pair:
     block_map, sizes = checks.tensor("block_map", block_map).bool(), _sizes(sizes)
-    return ours.block_sparse_attn(q, k, v, block_map, sizes, block_size=volume or _volume(k, sizes))
+    return ours.block_sparse_attn(
+        q,
+        k,
+        v,
+        block_map,
+        sizes,
+        block_size=volume or _volume(k, sizes),
+        precision=for_call(q, k, v),
+    )
 
 
 def _by_map_bshd(

@@ -10,6 +10,7 @@ import torch
 from .. import _checks as checks
 from .._archtable.kernel.run import announce
 from .._dispatch import DISPATCH
+from . import precision
 
 # With these, users ask fastvideo_kernel for its native Blackwell kernels.
 _BLACKWELL_SWITCHES = ("FASTVIDEO_VSA_SM100A", "FASTVIDEO_VSA_CUTEDSL")
@@ -33,7 +34,9 @@ def _leaves_to_them(device: torch.device, are_installed: bool) -> bool:
     if are_installed and (reason := _why_theirs(device, backend)):
         announce(f"vsa_kernel: leaving VSA calls on {device} to the installed package: {reason}")
         return True
-    announce(f"vsa_kernel: the {backend} backend serves VSA calls on {device}")
+    in_8_bits = backend == "wgmma" and precision.asked_for() == "8bit"
+    how = ", in 8 bits where they need no gradient" if in_8_bits else ""
+    announce(f"vsa_kernel: the {backend} backend serves VSA calls on {device}{how}")
     return False
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._attention import block_sparse_attn_from_indices
+from .precision import for_call
 
 
 def block_sparse_attn_varlen(
@@ -45,6 +46,7 @@ def block_sparse_attn_varlen(
         torch.cat(list(q2k_num_list), 2),
         torch.cat(k_sizes),
         block_size=block_size,
+        precision=for_call(q, k, v),
     )
     with_spare = out.new_zeros(len(q) + 1, *q.shape[1:])  # padding lands in the last row
     return with_spare.index_put((q_order,), out[0].transpose(0, 1))[:-1]

@@ -1,0 +1,1 @@
+"""The optional `cudnn` backend: the fine attention on the block-sparse kernels of cuDNN."""

@@ -1,0 +1,18 @@
+"""The precision of the frameworks' calls, which have no argument for it."""
+
+import os
+
+from torch import Tensor
+
+from .. import _checks as checks
+
+VARIABLE = "VSA_KERNEL_PRECISION"
+
+
+def asked_for() -> str:
+    value = os.environ.get(VARIABLE, "").strip().lower() or "16bit"
+    return checks.precision(VARIABLE, value)
+
+
+def for_call(*inputs: Tensor | None) -> str:
+    return "16bit" if checks.need_gradient(*inputs) else asked_for()
