@@ -1,11 +1,11 @@
-"""Times vsa_kernel beside FastVideo, FlexAttention and dense cuDNN attention on a Hopper GPU."""
+"""Times vsa_kernel beside FastVideo, cuDNN and FlexAttention on a Hopper GPU."""
 
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from common.command import Benchmark, main
-from vsa import peers, report
+from vsa import peers, processes, report
 
 
 def suites() -> Any:
@@ -15,6 +15,7 @@ def suites() -> Any:
 
 def build_peers(folder: Path, _capability: str) -> None:
     peers.prepare_fastvideo(folder)
+    peers.prepare_cudnn(folder)
 
 
 if __name__ == "__main__":
@@ -24,7 +25,7 @@ if __name__ == "__main__":
             description=__doc__,
             peers=peers.DEFAULT_CACHE,
             build_peers=build_peers,
-            measure=lambda folder: suites().measure_all(folder),
+            measure=processes.measure_all,
             markdown=report.tables,
             update_docs=report.update,
             modes={"--compare-only": compare},

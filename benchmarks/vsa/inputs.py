@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 import vsa_kernel
 from torch import Tensor
-from torch.nn.functional import avg_pool3d, normalize
+from torch.nn.functional import avg_pool3d, normalize, pad
 from vsa_kernel import _reference as reference
 
 
@@ -21,12 +21,19 @@ class Shape:
     dtype: torch.dtype = torch.bfloat16
     tile: tuple[int, int, int] = (4, 4, 4)
 
+    @property
+    def is_padded(self) -> bool:
+        return any(side % step for side, step in zip(self.grid, self.tile, strict=True))
+
 
 SHAPES = [
     Shape("Wan 1.3B 480p", 12, (21, 30, 52), 125),
     Shape("Wan 14B 480p", 40, (21, 30, 52), 63),
     Shape("Wan 14B 720p", 40, (21, 45, 80), 144),
     Shape("no padding", 12, (20, 32, 52), 104),
+    Shape("no padding, short lists", 40, (20, 32, 52), 52),
+    Shape("blocks of 128", 12, (20, 32, 52), 52, tile=(4, 8, 4)),
+    Shape("blocks of 256", 12, (20, 32, 52), 26, tile=(4, 16, 4)),
 ]
 
 # The first shape with one thing changed, at the same density.
@@ -63,7 +70,14 @@ class Inputs:
         scores = q_means @ k_means.mT
         scores = scores if selection == "local" else torch.rand_like(scores)
         self.indices = scores.topk(shape.topk).indices.sort().values.int()
-        self.counts = torch.full_like(self.indices[..., 0], shape.topk)
+
+    def lists(self, block: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The indices, counts and sizes of the same selection, in blocks of this many tokens."""
+        parts = torch.arange(self.volume // block, dtype=torch.int32, device="cuda")
+        indices = (self.indices.unsqueeze(-1) * len(parts) + parts).flatten(3)
+        indices = indices.repeat_interleave(len(parts), 2)
+        sizes = (self.sizes.unsqueeze(-1) - parts * block).clamp(0, block).flatten().int()
+        return indices, torch.full_like(indices[..., 0], indices.shape[3]), sizes
 
     def tiled(self) -> list[Tensor]:
         return [self.q, self.k, self.v, self.gate, self.grad_out]
@@ -80,7 +94,7 @@ class Inputs:
         shape = self.shape
         field = torch.randn(shape.batch * shape.heads, shape.dim, *tiles, device="cuda")
         for _ in range(3 if smooth else 0):
-            field = avg_pool3d(field, 3, stride=1, padding=1)
+            field = avg_pool3d(pad(field, (1,) * 6), 3, stride=1)
         means = field.view(shape.batch, shape.heads, shape.dim, -1).mT
         return normalize(means, dim=-1) * math.sqrt(shape.dim / 2)
 

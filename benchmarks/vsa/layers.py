@@ -1,4 +1,4 @@
-"""Ways to compute a whole layer, from raster order to raster order."""
+"""Ways to compute a whole layer. All but `whole` go from raster order to raster order."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,9 +7,19 @@ import torch
 import vsa_kernel
 from torch import Tensor
 
-from .inputs import Shape
+from .inputs import Inputs, Shape
 
 Layer = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]  # of q, k, v and the gate
+
+
+def whole(module: Any, inputs: Inputs) -> Layer:
+    shape, sizes = inputs.shape, inputs.sizes
+
+    def layer(q: Tensor, k: Tensor, v: Tensor, gate: Tensor) -> Tensor:
+        out: Tensor = module.video_sparse_attn(q, k, v, sizes, sizes, shape.topk, shape.tile, gate)
+        return out
+
+    return layer
 
 
 def raster(shape: Shape, metadata: Mapping[str, Any]) -> Layer:

@@ -1,45 +1,57 @@
-"""Takes the VSA benchmark's measurements."""
+"""Times contenders in turns, so that the GPU's clock and heat treat them alike."""
 
-from collections.abc import Callable, Iterator
+import random
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import vsa_kernel
 from common.timing import FLUSHED_BYTES, cold_milliseconds, graph_microseconds
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.attention.flex_attention import BlockMask, flex_attention
-from torch.nn.functional import scaled_dot_product_attention
+from vsa_kernel._archtable.kernel.selfcheck import WrongResult
 
 from .inputs import Inputs
-from .layers import Layer
+from .names import TILED
 
 Measurement = dict[str, Any]
 
-_BACKWARD_FLOPS = 2.5
-
-_flex_attention = torch.compile(flex_attention, dynamic=False)
-
-
-def sparse(module: Any, inputs: Inputs) -> Iterator[Measurement]:
-    def attend(q: Tensor, k: Tensor, v: Tensor) -> Any:
-        lists = inputs.indices, inputs.counts
-        return module.block_sparse_attn_from_indices(q, k, v, *lists, inputs.sizes)[0]
-
-    return _both_passes(attend, (inputs.q, inputs.k, inputs.v), inputs.forward_flops)
+ROUNDS = 3
+_FLOPS_IN_A_TURN = 1.5e13  # about 30 ms of the fastest kernels
 
 
-def whole(module: Any, inputs: Inputs) -> Iterator[Measurement]:
-    shape, sizes = inputs.shape, inputs.sizes
+@dataclass(frozen=True)
+class Entry:
+    who: str
+    call: Callable[[], Any]
+    flops: float
+    chosen: Callable[[], AbstractContextManager[object]] = nullcontext
+    check: Callable[[Any], dict[str, float]] | None = None
 
-    def call(q: Tensor, k: Tensor, v: Tensor, gate: Tensor) -> Any:
-        return module.video_sparse_attn(q, k, v, sizes, sizes, shape.topk, shape.tile, gate)
 
-    return _inference_and_training("whole", call, inputs.tiled(), inputs.forward_flops)
-
-
-def layer(call: Layer, inputs: Inputs) -> Iterator[Measurement]:
-    return _inference_and_training("layer", call, inputs.raster(), inputs.forward_flops)
+def race(what: str, entries: Sequence[Entry]) -> Iterator[Measurement]:
+    """Each round is shuffled, as a turn inherits the clock that the last one left."""
+    errors = {entry.who: _errors(entry) for entry in entries}
+    times: dict[str, list[float]] = {entry.who: [] for entry in entries}
+    peaks = {}
+    for round_ in range(ROUNDS):
+        for entry in random.Random(round_).sample(entries, len(entries)):
+            milliseconds, peaks[entry.who] = _time(entry)
+            times[entry.who].append(milliseconds)
+    for entry in entries:
+        rounds = times[entry.who]
+        median = statistics.median(rounds)
+        yield {
+            "who": entry.who,
+            "pass": what,
+            "ms": median,
+            "rounds": rounds,
+            "spread": (max(rounds) - min(rounds)) / median,
+            "tflops": entry.flops / median / 1e9,
+            "peak_mib": peaks[entry.who],
+            "errors": errors[entry.who],
+        }
 
 
 def reordering(inputs: Inputs) -> Iterator[Measurement]:
@@ -52,70 +64,25 @@ def reordering(inputs: Inputs) -> Iterator[Measurement]:
         "copy": (raster.clone, 2 * raster.nbytes),
     }
     for what, (call, moved) in calls.items():
-        yield {"pass": what, "ms": graph_microseconds([call], per_graph=4) / 1e3, "bytes": moved}
+        milliseconds = graph_microseconds([call], per_graph=4) / 1e3
+        yield {"who": TILED, "pass": what, "ms": milliseconds, "bytes": moved}
 
 
-def flex(inputs: Inputs) -> list[Measurement]:
-    """Forward only, and with no mask for the padding, which would slow it."""
-    indices = torch.nn.functional.pad(inputs.indices, (0, len(inputs.sizes) - inputs.shape.topk))
-    mask = BlockMask.from_kv_blocks(
-        torch.zeros_like(inputs.counts),
-        torch.zeros_like(indices),
-        inputs.counts,
-        indices,
-        BLOCK_SIZE=64,
-        compute_q_blocks=False,
-    )
-
-    def attend() -> object:
-        options: Any = {"BLOCK_M": 64, "BLOCK_N": 64, "num_warps": 4}
-        return _flex_attention(inputs.q, inputs.k, inputs.v, None, mask, kernel_options=options)
-
-    return [_measure("forward", attend, inputs.forward_flops)]
+def _errors(entry: Entry) -> dict[str, float] | None:
+    """This first call also compiles and tunes."""
+    with entry.chosen():
+        result = entry.call()
+    try:
+        return entry.check(result) if entry.check else None
+    except WrongResult as error:
+        raise SystemExit(f"{entry.who} differs from the fp32 reference: {error}.") from None
 
 
-def dense(inputs: Inputs) -> Iterator[Measurement]:
-    """cuDNN, on the valid tokens alone."""
-    q, k, v = (x[:, :, inputs.valid] for x in (inputs.q, inputs.k, inputs.v))
-    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        yield from _both_passes(scaled_dot_product_attention, (q, k, v), 4 * q.numel() * q.shape[2])
-
-
-def _inference_and_training(
-    what: str, call: Layer, tensors: list[Tensor], flops: float
-) -> Iterator[Measurement]:
-    *arguments, grad_out = tensors
-    leaves = [x.detach().requires_grad_() for x in arguments]
-
-    def train() -> object:
-        return torch.autograd.grad(call(*leaves), leaves, grad_out)
-
-    yield _measure(f"{what} forward", lambda: call(*arguments), flops)
-    yield _measure(f"{what} training", train, (1 + _BACKWARD_FLOPS) * flops)
-
-
-def _both_passes(
-    attend: Callable[..., Tensor], tensors: tuple[Tensor, ...], flops: float
-) -> Iterator[Measurement]:
-    yield _measure("forward", lambda: attend(*tensors), flops)
-    leaves = [x.detach().requires_grad_() for x in tensors]
-    out = attend(*leaves)
-    grad_out = torch.randn_like(out)
-
-    def backward() -> object:
-        return torch.autograd.grad(out, leaves, grad_out, retain_graph=True)
-
-    yield _measure("backward", backward, _BACKWARD_FLOPS * flops)
-
-
-def _measure(what: str, call: Callable[[], object], flops: float) -> Measurement:
-    call()  # compiles and tunes
+def _time(entry: Entry) -> tuple[float, float]:
+    """Milliseconds, and the peak of extra memory in MiB."""
+    count = min(max(round(_FLOPS_IN_A_TURN / entry.flops), 1), 40)
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    milliseconds = cold_milliseconds(call)
-    return {
-        "pass": what,
-        "ms": milliseconds,
-        "tflops": flops / milliseconds / 1e9,
-        "peak_mib": (torch.cuda.max_memory_allocated() - before - FLUSHED_BYTES) / 2**20,
-    }
+    with entry.chosen():
+        milliseconds = cold_milliseconds(entry.call, count)
+    return milliseconds, (torch.cuda.max_memory_allocated() - before - FLUSHED_BYTES) / 2**20

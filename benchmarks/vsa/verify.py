@@ -1,4 +1,4 @@
-"""Checks the answers that the VSA benchmark times."""
+"""Compares a whole layer with FastVideo's."""
 
 from collections.abc import Sequence
 
@@ -12,32 +12,6 @@ from .inputs import Inputs, Shape
 from .peers import Contender
 
 _NAMES = ("out", "grad_q", "grad_k", "grad_v", "grad_gate")
-
-
-def against_reference(inputs: Inputs) -> dict[str, float]:
-    """The sparse call's errors in the last head, on a sample of query blocks.
-
-    With grad_out zero elsewhere, that sample also determines all of grad_k and grad_v.
-    """
-    count = len(inputs.sizes)
-    blocks = torch.linspace(0, count - 1, 12, device="cuda").long()
-    rows = torch.arange(count * 64, device="cuda").view(count, 64)[blocks].flatten()
-    grad_out = torch.zeros_like(inputs.grad_out)
-    grad_out[:, :, rows] = inputs.grad_out[:, :, rows]
-
-    q, k, v = (x.detach().requires_grad_() for x in (inputs.q, inputs.k, inputs.v))
-    out, _ = vsa_kernel.block_sparse_attn_from_indices(
-        q, k, v, inputs.indices, inputs.counts, inputs.sizes
-    )
-    grad_q, grad_k, grad_v = torch.autograd.grad(out, (q, k, v), grad_out)
-    actual = out[:, -1:, rows], grad_q[:, -1:, rows], grad_k[:, -1:], grad_v[:, -1:]
-
-    q, k, v = (x.detach().float().requires_grad_() for x in (q[:, -1:, rows], k[:, -1:], v[:, -1:]))
-    block_map = torch.zeros(len(q), 1, len(blocks), count, dtype=torch.bool, device="cuda")
-    block_map.scatter_(-1, inputs.indices[:, -1:, blocks].long(), True)
-    out, _ = reference.block_sparse_attn(q, k, v, block_map, inputs.sizes)
-    expected = out, *torch.autograd.grad(out, (q, k, v), grad_out[:, -1:, rows].float())
-    return _errors(actual, expected, "the fp32 reference")
 
 
 def against_fastvideo(shape: Shape, ours: Contender, peer: Contender) -> dict[str, float]:
