@@ -1,5 +1,5 @@
 import pytest
-from conda_tools import EXAMPLE, ROOT, archtable_in, copy_checkout, replace_in, run
+from conda_tools import EXAMPLE, RECIPES, ROOT, TABLE, archtable_in, copy_checkout, replace_in, run
 
 # The manual of release 0.1.0, with that release's files.
 RELEASED_MANUAL = """
@@ -37,3 +37,24 @@ def released_example(checkout):
     replace_in(checkout / "archs.yaml", "packages:\n", row)
     archtable_in(checkout, "generate")
     return checkout
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        pytest.param(toolkit, marks=[pytest.mark.slow] * (position > 0), id=str(toolkit))
+        for position, toolkit in enumerate(TABLE.built)
+    ],
+)
+def toolkit(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def dist(toolkit, tmp_path_factory):
+    """Both packages, built once for all the tests that read them."""
+    folder = tmp_path_factory.mktemp("dist")
+    said = run(ROOT / "scripts/build", *RECIPES, "--cuda", toolkit, "--dist", folder).stdout
+    assert said.count("built and tested") == len(TABLE.packages)
+    assert f"conda install -c {(folder / 'channel').as_uri()}" in said
+    return folder

@@ -26,7 +26,8 @@ from conda_tools import (
 from archtable.build.toolbox import CHANNEL
 from archtable.version import VERSION
 
-COMMAND_TESTS = ["channel", "cli", "generate", "inspect", "table", "test_released_files.py"]
+COMMAND_TESTS = ["channel", "cli", "generate", "inspect", "table", "upstream"]
+COMMAND_TESTS += ["test_released_files.py"]
 
 
 @pytest.mark.parametrize("age", ["newest", pytest.param("oldest", marks=pytest.mark.slow)])

@@ -1,40 +1,19 @@
 """The whole path: build both recipes, serve the channel, install from it and run."""
 
 import pytest
-from conda_tools import ROOT, TABLE, archtable_in, client, installed, isolated, run, served
+from conda_tools import RECIPES, ROOT, TABLE, archtable_in, client, installed, isolated, run, served
 
 from archtable.build.toolbox import CHANNEL
 from archtable.core.driver import driver_version
 
-RECIPES = [f"--recipe={name}" for name in TABLE.packages]
 # The first toolkit meets the PyTorch that it was built against, and the others a later one.
 OLDEST_PYTORCH, LATER_PYTORCH = "pytorch=2.10", "pytorch>=2.11"
-
-
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(toolkit, marks=[pytest.mark.slow] * (position > 1), id=str(toolkit))
-        for position, toolkit in enumerate(TABLE.built)
-    ],
-)
-def toolkit(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def dist(toolkit, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    said = run(ROOT / "scripts/build", *RECIPES, "--cuda", toolkit, "--dist", folder).stdout
-    assert said.count("built and tested") == len(TABLE.packages)
-    assert f"conda install -c {(folder / 'channel').as_uri()}" in said
-    return folder
 
 
 @pytest.fixture(scope="module")
 def prefix(toolkit, dist, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("installed") / "env"
-    specs = [*TABLE.packages, "pytest", "hypothesis", "pyyaml", "numpy"]
+    specs = [*TABLE.packages, "pytest", "hypothesis", "pyyaml", "numpy", "pip"]
     driver = str(max(driver_version(), toolkit)) if driver_version() else ""
     on_cpu = OLDEST_PYTORCH if toolkit == TABLE.built[0] else LATER_PYTORCH
     specs.append("pytorch=*=cuda*" if driver else on_cpu)
@@ -85,6 +64,23 @@ def test_the_installed_packages_pass_their_own_tests(toolkit, prefix, capsys):
         print(f"\n{toolkit.tag} on pytorch {installed(prefix)['pytorch']}: {summary}")
         if "skipped" in summary:
             print("  GPU tests that were skipped have NOT RUN.")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("toolkit", TABLE.built[:1], indirect=True, ids=str)
+def test_the_cudnn_backend_installs_and_compiles_for_blackwell(toolkit, prefix):
+    tests = "tests/vsa/cudnn_backend/test_vsa_cudnn_compiles.py"
+    command = [
+        prefix / "bin/python",
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "--all",
+        tests,
+    ]
+    assert "4 passed" in run(*command, env=isolated(prefix), cwd=ROOT).stdout
 
 
 def test_doctor_reads_the_installed_packages(toolkit, prefix):

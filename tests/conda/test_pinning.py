@@ -3,7 +3,17 @@
 import json
 
 import pytest
-from conda_tools import EXAMPLE, ROOT, TABLE, ensure, isolated, run
+from conda_tools import (
+    EXAMPLE,
+    ROOT,
+    TABLE,
+    archtable_in,
+    ensure,
+    freeze_table,
+    isolated,
+    replace_in,
+    run,
+)
 
 from archtable.build.options import BUILDERS
 from archtable.core.targets import spell
@@ -117,6 +127,16 @@ def test_a_recipe_of_the_first_release_keeps_its_variants(builder, released_exam
     for _ in range(4):  # conda-build takes zipped groups in the order of their hashes
         (only,) = libraries(builder, recipe, None, [mine], False)
         assert (only[0], "sm_86" in only[4]) == ("cuda129_1209000", False)
+
+
+@pytest.mark.parametrize("builder", ["mambabuild", "rattler-build"])
+def test_a_kernel_package_with_toolkits_and_targets_of_its_own(builder, checkout):
+    own = "  vortex-topk:\n    toolkits: [12.9]\n    targets: [sm_90a]\n"
+    replace_in(freeze_table(checkout) / "archs.yaml", "  vortex-topk:\n", own)
+    archtable_in(checkout, "generate")
+    for files in ([], [checkout / "variants/cuda129.yaml"]):
+        (only,) = libraries(builder, checkout / "recipes/vortex-topk", None, files, False)
+        assert (only[0], only[2], only[4]) == ("cuda129_1209000", "__cuda >=12", "sm_90a")
 
 
 def test_conda_build_names_a_toolkit_that_is_not_built(tmp_path):
