@@ -24,6 +24,7 @@ def run(options: argparse.Namespace) -> int:
     replace_all(new)
     for path in files:
         print(f"wrote {path}" if path in new else f"kept {path}, which was already there")
-    print("\nAdd a package with: archtable new --kernel NAME")
+    print("\nAdd someone else's extension with: archtable new NAME")
+    print("Start one of your own with: archtable new --kernel NAME")
     print("The workflow needs the repository variable ARCHTABLE_SOURCE: where pip gets this tool.")
     return YES

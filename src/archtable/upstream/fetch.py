@@ -74,10 +74,9 @@ def _by_name(request: str, scratch: Path) -> Source:
         ) from None
     finder = _finder(only_source_of=wanted.name)
     with _explained(f"{wanted.name} could not be looked up"):
-        best = finder.find_best_match(wanted).best
-        others = [] if best else list(finder.find_all_packages(wanted.name))
+        best, _, candidates = finder.find_best_match(wanted)
     if best is None:
-        known = list(dict.fromkeys(str(each.version) for each in others))
+        known = list(dict.fromkeys(str(each.version) for each in candidates))
         fix = (
             f"It has {', '.join(known[:8])}."
             if known

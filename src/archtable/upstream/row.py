@@ -41,8 +41,9 @@ def with_pytorch(
     usable = [build for build in fitting if build.toolkit in table.built]
     if not usable:
         toolkits = _listed(sorted({build.toolkit for build in fitting}))
+        and_python = f"Python{pythons} and " if pythons else ""
         raise InputError(
-            f"conda-forge has no CUDA build of PyTorch{pytorches} for Python{pythons} and CUDA "
+            f"conda-forge has no CUDA build of PyTorch{pytorches} for {and_python}CUDA "
             f"{_listed(table.built)}. "
             + (
                 f"Add one of {toolkits} with `archtable bump`."

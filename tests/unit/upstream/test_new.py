@@ -169,7 +169,7 @@ def test_the_sources_text_stays_text(new):
         assert "@name@" in about
 
 
-def test_a_name_is_looked_up_on_pips_index(archtable, tmp_path, monkeypatch):
+def test_a_name_is_looked_up_on_pips_index(archtable, tmp_path, monkeypatch, caplog):
     sdists = [
         write_sdist(tmp_path / f"index/hard-coded/hard_coded-{version}.tar.gz", SETUPTOOLS)
         for version in ("1.10", "2.0")
@@ -179,6 +179,8 @@ def test_a_name_is_looked_up_on_pips_index(archtable, tmp_path, monkeypatch):
         secret = address.replace("//", "//me:secret@")
         (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {secret}\nextra-index-url =\n")
         assert "It has 2.0, 1.10." in archtable("new", "hard-coded==3").err
+        assert "no source distribution of absent" in archtable("new", "absent").err
+        assert caplog.text.count("404") == 1 and "secret" not in caplog.text
         assert archtable("new", "hard-coded==1.10").code == 0
     source = yaml.safe_load((tmp_path / "recipes/hard-coded/recipe.yaml").read_text())["source"]
     assert source == {
@@ -197,6 +199,7 @@ def test_a_name_is_looked_up_on_pips_index(archtable, tmp_path, monkeypatch):
         (TORCH | {"PKG-INFO": "Name: vsa_kernel\n"}, "already makes vsa-kernel"),
         (TORCH | {"PKG-INFO": "Name: $(x)\n"}, "will not do for conda"),
         (TORCH | {"PKG-INFO": "Requires-Dist: torch>=2.11\n"}, "Add one of 13.3"),
+        (TORCH | {"PKG-INFO": "Requires-Dist: torch<1\n"}, "PyTorch<1 for CUDA 12.8"),
     ],
 )
 def test_a_refused_source_changes_nothing(archtable, tmp_path, files, message):
