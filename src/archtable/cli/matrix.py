@@ -33,7 +33,9 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print_json(include=rows)
     else:
+        width = max([14, *map(len, table.packages)])
         for row in rows:
             abis = "".join(f"  {key} {row[key]}" for key in ("python", "pytorch") if key in row)
-            print("{recipe:<14} {cuda:<6} {platform:<14} {images}".format(**row) + abis)
+            name = row["recipe"].ljust(width)
+            print(name, "{cuda:<6} {platform:<14} {images}".format(**row) + abis)
     return YES

@@ -15,6 +15,11 @@ def rows(archtable, name):
     return [row for row in every if row["recipe"] == name]
 
 
+def test_matrix_keeps_its_columns_beside_a_long_name(archtable, add_row):
+    add_row(ROW.replace("their_op", "spatial-correlation-sampler"))
+    assert len({line.index("linux-") for line in archtable("matrix").out.splitlines()}) == 1
+
+
 def test_matrix_follows_the_row(archtable, add_row):
     add_row(ROW.replace("}", ", needs: [clusters], targets: [80, 90a, 103a]}"))
     found = rows(archtable, "their_op")
