@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +15,7 @@ from ..channel.publish import Refused
 from ..core.driver import driver_version, visible_gpus
 from ..recipe import CONFIG_FILE
 from ..table.model import Abi, Variant
+from .processes import running
 from .toolbox import CHANNEL, Toolbox, tail
 
 # How the three builders' logs show each step. ninja counts its own.
@@ -86,28 +85,19 @@ class Builder:
         return [*command, "-m", scratch / "variant.yaml"]
 
     def _run(self, command: list[str | Path], variables: Mapping[str, str], log: Path) -> int:
-        with log.open("w") as output, log.open(errors="replace") as lines:
-            process = subprocess.Popen(
-                command,
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+        with (
+            log.open("w") as output,
+            log.open(errors="replace") as lines,
+            running(command, variables, output) as process,
+        ):
             step = "preparing"
-            try:
-                while process.poll() is None:
-                    for line in lines:
-                        step = _step_in(line) or step
-                    self.on_step(step)
-                    with suppress(subprocess.TimeoutExpired):
-                        process.wait(1)
-                return process.returncode
-            finally:
-                if process.poll() is None:  # we were interrupted: take the compilers down too
-                    os.killpg(process.pid, signal.SIGKILL)
-                    process.wait()
+            while process.poll() is None:
+                for line in lines:
+                    step = _step_in(line) or step
+                self.on_step(step)
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+            return process.returncode
 
 
 def _keep_packages(scratch: Path, failed: Path) -> Iterator[Path]:
