@@ -37,7 +37,7 @@ requirements:
     - py-rattler >=0.22
     - pyyaml >=6
     - tomli >=2
-    - unearth >=0.17.2
+    - unearth >=0.17.3
     - zstandard >=0.22
 
 test:
