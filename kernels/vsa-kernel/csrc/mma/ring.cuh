@@ -18,6 +18,9 @@ class ChunkCopier {
         row_bytes_(source.row_stride * 2),
         lane_offset_(Layout::offset(lane_index() / 8, lane_index() % 8)) {
     compute_once(lane_start_);
+#if __CUDA_ARCH__ == 1030  // or CUDA 13.0 spills in the fp16 keys' gradient
+    compute_once(lane_offset_);
+#endif
   }
 
   VSA_DEVICE void copy(uint32_t chunk, int first_row, bool wanted) const {
