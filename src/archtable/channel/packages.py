@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import InputError
+from ..files import sha256_of
 from ..inspect import archives
 from ..sources import DIGEST_FILE
 
@@ -78,11 +78,3 @@ def digest_of(path: Path) -> str:
             ):
                 return content.read(256).decode().strip() or sha256_of(path)
     return sha256_of(path)
-
-
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

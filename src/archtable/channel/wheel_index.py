@@ -14,9 +14,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..core.errors import InputError
-from ..files import replace_all
+from ..files import replace_all, sha256_of
 from ..table.model import REBUILDS_PER_TOOLKIT
-from .packages import PackageFile, sha256_of
+from .packages import PackageFile
 
 FOLDER = "wheels"
 _NAME = re.compile(r"(\w+)-([\w.!]+\+(cu\d+)[\d.]*)-.*\.whl", re.ASCII)

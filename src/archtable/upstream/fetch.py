@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import os
 import ssl
 import subprocess
@@ -22,6 +21,7 @@ from unearth.fetchers import PyPIClient
 
 from ..core.errors import InputError, quoted
 from ..core.switches import OFF
+from ..files import sha256_of
 
 BUILD_FILES = ("pyproject.toml", "setup.py", "CMakeLists.txt")
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
@@ -101,11 +101,7 @@ def _unpack(finder: PackageFinder, link: Link, scratch: Path) -> Source:
     with _explained(f"{public} could not be fetched and unpacked"):
         folder = finder.download_and_unpack(link, scratch / "source", scratch)
     archive = link.file_path if link.is_file else scratch / link.filename
-    digest = hashlib.sha256()
-    with archive.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return Source(folder, archive if link.is_file else public, digest.hexdigest())
+    return Source(folder, archive if link.is_file else public, sha256_of(archive))
 
 
 @contextmanager
