@@ -1,5 +1,6 @@
 """Times contenders in turns, so that the GPU's clock and heat treat them alike."""
 
+import math
 import random
 import statistics
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,8 @@ from .names import TILED
 Measurement = dict[str, Any]
 
 ROUNDS = 3
-_FLOPS_IN_A_TURN = 1.5e13  # about 30 ms of the fastest kernels
+_SETTLING_MS = 110  # the GPU takes about this long to find the clock that its power limit allows
+_TIMED_MS = 30
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Entry:
 
 
 def race(what: str, entries: Sequence[Entry]) -> Iterator[Measurement]:
-    """Each round is shuffled, as a turn inherits the clock that the last one left."""
+    """Each round is shuffled, so that no contender always follows the same one."""
     errors = {entry.who: _errors(entry) for entry in entries}
     times: dict[str, list[float]] = {entry.who: [] for entry in entries}
     peaks = {}
@@ -80,9 +82,11 @@ def _errors(entry: Entry) -> dict[str, float] | None:
 
 def _time(entry: Entry) -> tuple[float, float]:
     """Milliseconds, and the peak of extra memory in MiB."""
-    count = min(max(round(_FLOPS_IN_A_TURN / entry.flops), 1), 40)
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     with entry.chosen():
-        milliseconds = cold_milliseconds(entry.call, count)
+        estimate = cold_milliseconds(entry.call, 1)
+        if settling_calls := int(_SETTLING_MS / estimate):
+            estimate = cold_milliseconds(entry.call, settling_calls)
+        milliseconds = cold_milliseconds(entry.call, math.ceil(_TIMED_MS / estimate))
     return milliseconds, (torch.cuda.max_memory_allocated() - before - FLUSHED_BYTES) / 2**20

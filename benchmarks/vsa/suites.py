@@ -32,8 +32,6 @@ WGMMA, MMA, BACKEND = (
 Chosen = Callable[[], AbstractContextManager[object]]
 
 _BACKWARD_FLOPS = 2.5
-# These draw much less power than the rest, or for much longer, and would skew the next turn.
-_APART = (names.MMA, names.TRITON_MMA, names.FLEX, names.DENSE)
 
 
 def compare_only(cache: Path) -> None:
@@ -142,12 +140,12 @@ def time_shape(
 def time_sparse(
     inputs: Inputs, sample: Sample, contenders: list[Contender], with_yardsticks: bool
 ) -> Iterator[Measurement]:
-    races: dict[tuple[str, bool], list[Entry]] = defaultdict(list)
+    races: dict[str, list[Entry]] = defaultdict(list)
 
     def enter(who: str, passes: calls.Passes, flops: float, **options: Any) -> None:
         for what, call in passes.items():
             factor = _BACKWARD_FLOPS if what == "backward" else 1
-            races[what, who in _APART].append(Entry(who, call, factor * flops, **options))
+            races[what].append(Entry(who, call, factor * flops, **options))
 
     flops = inputs.forward_flops
     for contender in contenders:
@@ -160,7 +158,7 @@ def time_sparse(
         enter(names.FLEX, calls.flex(inputs), flops)
         shape, tokens = inputs.shape, int(inputs.valid.sum())
         enter(names.DENSE, calls.dense(inputs), 4 * shape.heads * shape.dim * tokens**2)
-    for (what, _), entries in races.items():
+    for what, entries in races.items():
         yield from measure.race(what, entries)
 
 
