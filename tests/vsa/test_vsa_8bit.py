@@ -234,6 +234,16 @@ def test_an_input_that_is_not_finite_shows_in_the_output(make, name, value):
     assert out[0, 1].isfinite().all()
 
 
+@pytest.mark.sanitize
+@pytest.mark.parametrize("blocks", [24, 1100])
+def test_neighbours_that_share_most_of_their_keys(make, blocks):
+    """Past 1024 blocks a list has a second window, which the two enter after unequal steps."""
+    case = make([64] * blocks, [64] * 5, heads=1, density=0.9)
+    case.block_map[:, :, 0, 12:1000] = False
+    case.block_map[:, :, 2, :1024] = False
+    assert_sparse_matches(case)
+
+
 def test_a_wan_sized_call_is_right_and_repeats_every_bit(make):
     sizes = vsa_kernel.build_vsa_metadata((21, 30, 52))["variable_block_sizes"].tolist()
     case = make(sizes, heads=4, density=0.2)

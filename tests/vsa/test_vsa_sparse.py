@@ -40,7 +40,7 @@ def test_index_lists_in_any_order_equal_the_map(device):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("volume", "dim"), [(128, 128), (256, 64)])
+@pytest.mark.parametrize(("volume", "dim"), [(128, 128), (256, 128), (256, 64)])
 def test_larger_blocks(device, volume, dim):
     sizes = [volume, 64, 65, volume - 1, 10, 0]
     case = make_case(device, sizes, [volume] * 3, volume=volume, dim=dim, batch=2)

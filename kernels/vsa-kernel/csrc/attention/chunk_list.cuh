@@ -41,7 +41,7 @@ class ChunkList {
     }
   }
 
-  // Moves to the next list that is not empty, if there is one. All threads of the block call this.
+  // Moves to the next list that is not empty, if there is one. All of the first group call this.
   VSA_DEVICE bool next(const Tiling& tiling) {
     do {
       if (next_tile_ >= tiling.tiles) return false;
@@ -67,6 +67,10 @@ class ChunkList {
 
   // Where an entry's chunk starts in the sequence.
   VSA_DEVICE int first_row(int entry) const { return window_row_ + (entry & -kChunkRows); }
+
+  VSA_DEVICE int valid_rows(int step, int chunk) const {
+    return step * kStepChunks + chunk < chunks_ ? entry(step, chunk) % kChunkRows + 1 : 0;
+  }
 
   VSA_DEVICE bool has_padding(int step) const {
 #if __CUDA_ARCH__ / 100 == 10  // a read is slower, but here one more register would spill
@@ -156,7 +160,7 @@ class ChunkList {
     chunks_ = warp_uniform(full_chunks + sums.all.partial());
     full_steps_ = warp_uniform(full_chunks / kStepChunks);
     common_steps_ = warp_uniform(sums.all.common() / kStepChunks);
-    __syncthreads();
+    sync_first_group();
   }
 
   VSA_DEVICE Sums sum_over_threads(Counts mine) {
@@ -168,7 +172,7 @@ class ChunkList {
     }
     const int my_warp = threadIdx.x / kWarpSize;
     if (lane_index() == kWarpSize - 1) storage_.warp_totals[my_warp] = sum;
-    __syncthreads();  // after this, no warp is still at work on the previous window either
+    sync_first_group();  // after this, no warp is still at work on the previous window either
     uint64_t all = 0;
 #pragma unroll
     for (int warp = 0; warp < kWarps; ++warp) {

@@ -17,6 +17,22 @@ struct ForwardStorage {
   typename ForwardRing<Engine>::List::Storage list;
 };
 
+template <class T, int kDim>
+VSA_DEVICE void store_results(const Forward& args, const OwnTile& own, const Accumulator<kDim>& out,
+                              const OnlineSoftmax<T, kDim>& softmax) {
+  float normalisers[2];
+#pragma unroll
+  for (int which = 0; which < 2; ++which) {
+    const auto totals = softmax.finish(which);
+    normalisers[which] = totals.normaliser;
+    if (lane_index() % 4 == 0) {
+      args.lse[own.flat_row(args.queries, which)] = own.has_row(which) ? totals.lse : -INFINITY;
+    }
+  }
+  store_rows<T, kDim>(args.out, own, out, normalisers, {args.coarse, 1.f, args.gate});
+  if (args.fine.data) store_rows<T, kDim>(args.fine, own, out, normalisers, {});
+}
+
 template <class Engine>
 __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
     forward_kernel(const __grid_constant__ Forward args,
@@ -66,17 +82,7 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
     engine.template wait<0>(out);
   }
 
-  float normalisers[2];
-#pragma unroll
-  for (int which = 0; which < 2; ++which) {
-    const auto totals = softmax.finish(which);
-    normalisers[which] = totals.normaliser;
-    if (lane_index() % 4 == 0) {
-      args.lse[own.flat_row(args.queries, which)] = own.has_row(which) ? totals.lse : -INFINITY;
-    }
-  }
-  store_rows<T, kDim>(args.out, own, out, normalisers, {args.coarse, 1.f, args.gate});
-  if (args.fine.data) store_rows<T, kDim>(args.fine, own, out, normalisers, {});
+  store_results(args, own, out, softmax);
 }
 
 }  // namespace vsa

@@ -23,9 +23,6 @@ template <class Engine, class Storage, class Kernel, class Args>
 void launch_pass(Kernel kernel, const Args& args, GridOrder order, const Tiling& streamed,
                  const Rows& first, const Rows& second, cudaStream_t stream) {
   constexpr int kDynamicBytes = Engine::template kDynamicSharedBytes<Storage>;
-  kernels::check_cuda(
-      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kDynamicBytes),
-      "reserving shared memory for a vsa_kernel kernel");
 #ifdef VSA_SHARED_MEMORY_PERCENT  // to time a smaller GPU's occupancy on a larger one
   kernels::check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
                                            VSA_SHARED_MEMORY_PERCENT),

@@ -50,7 +50,7 @@ template <int kColumns>
 using Operand = typename Fragments<kColumns>::Operand;
 
 VSA_DEVICE int fragment_row(int which) {
-  return threadIdx.x / kWarpSize * kChunkRows + lane_index() / 4 + 8 * which;
+  return thread_in_group() / kWarpSize * kChunkRows + lane_index() / 4 + 8 * which;
 }
 
 VSA_DEVICE int fragment_column(int group) { return 8 * group + 2 * (lane_index() % 4); }
@@ -129,7 +129,7 @@ VSA_DEVICE void load_shared_tile(char* destination, const Rows& rows, const OwnT
   const int vector = threadIdx.x % Layout::kVectorsPerRow;
 #pragma unroll
   for (int first = 0; first < kTileRows; first += kRowsAtOnce) {
-    const int row = first + threadIdx.x / Layout::kVectorsPerRow;
+    const int row = first + thread_in_group() / Layout::kVectorsPerRow;
     const uint4* source = tile.head.row<uint4>(rows, tile.index * kTileRows + row);
     *reinterpret_cast<uint4*>(destination + Layout::offset(row, vector)) =
         row < tile.valid ? __ldg(source + vector) : uint4{};

@@ -9,10 +9,17 @@
 
 namespace vsa {
 
+inline int current_device() {
+  int device;
+  kernels::check_cuda(cudaGetDevice(&device), "finding the current device");
+  return device;
+}
+
 struct Grid {
   int64_t thread_blocks;
   size_t shared_bytes = 0;
   bool paired = false;  // into clusters of two, which needs sm_90
+  int threads = kThreads;
 };
 
 template <class... Parameters, class... Arguments>
@@ -22,11 +29,16 @@ void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream,
   if (grid.thread_blocks > INT_MAX) {
     throw std::runtime_error("vsa_kernel: too many blocks for one launch; split the batch");
   }
+  if (grid.shared_bytes > 0) {
+    kernels::check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                             grid.shared_bytes),
+                        "reserving shared memory for a vsa_kernel kernel");
+  }
   cudaLaunchAttribute cluster = {};
   cluster.id = cudaLaunchAttributeClusterDimension;
   cluster.val.clusterDim = {2, 1, 1};
-  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks), dim3(kThreads), grid.shared_bytes,
-                                     stream, &cluster, grid.paired ? 1u : 0u};
+  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks), dim3(grid.threads),
+                                     grid.shared_bytes, stream, &cluster, grid.paired ? 1u : 0u};
   kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...),
                       "launching a vsa_kernel kernel");
 }

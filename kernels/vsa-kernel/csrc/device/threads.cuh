@@ -16,6 +16,11 @@ __host__ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / 
 
 VSA_DEVICE int lane_index() { return threadIdx.x % kWarpSize; }
 
+// A thread block is one group of kThreads, except in wgmma/team, where it is three.
+VSA_DEVICE unsigned thread_in_group() { return threadIdx.x % kThreads; }
+
+VSA_DEVICE void sync_first_group() { asm volatile("bar.sync 0, %0;" ::"n"(kThreads) : "memory"); }
+
 // Tells the compiler that a value is the same in all lanes. A reduction's result lands in a uniform
 // register, which leaves the others free.
 VSA_DEVICE int warp_uniform(int value) { return __reduce_max_sync(kAllLanes, value); }

@@ -2,10 +2,14 @@
 #include "attention/passes.cuh"
 #include "common/probe.cuh"
 #include "wgmma/engine.cuh"
+#include "wgmma/team/launch.h"
 
 namespace vsa::wgmma {
 
-void forward(const Forward& args, cudaStream_t stream) { launch_forward<Engine>(args, stream); }
+void forward(const Forward& args, cudaStream_t stream) {
+  if (team::takes(args)) return team::forward(args, stream);
+  launch_forward<Engine>(args, stream);
+}
 
 void backward(const Backward& args, cudaStream_t stream) { launch_backward<Engine>(args, stream); }
 

@@ -1,4 +1,4 @@
-// The Hopper engine: bulk tensor copies and wgmma. A thread block is one warpgroup.
+// The Hopper engine: bulk tensor copies and wgmma. It serves one warpgroup.
 // See attention/passes.cuh.
 #pragma once
 
@@ -7,11 +7,20 @@
 
 namespace vsa::wgmma {
 
+// Kernels have no static shared memory, so this starts on an atom.
+template <class Storage>
+VSA_DEVICE Storage& dynamic_storage() {
+  static_assert(sizeof(Storage) <= 227 * 1024);
+  extern __shared__ __align__(1024) char dynamic_shared[];
+  // An opaque address stays in a register. A known one is recomputed, slowly, in every step.
+  const uint32_t address = warp_uniform(shared_address(dynamic_shared));
+  return *static_cast<Storage*>(__cvta_shared_to_generic(address));
+}
+
 template <class T, int kHeadDim>
 class Engine {
   using Layout = TileLayout<kHeadDim>;
   using Scores = Accumulator<kTileRows>;
-  using Weights = Operand<kTileRows>;
 
  public:
   using Element = T;
@@ -30,14 +39,10 @@ class Engine {
   template <class Storage>
   static constexpr int kDynamicSharedBytes = sizeof(Storage);
 
-  // Kernels have no static shared memory, so this starts on an atom.
   template <class Storage>
   static VSA_DEVICE Storage& shared_storage() {
     static_assert(sizeof(Storage) <= 113 * 1024, "two thread blocks fit a multiprocessor");
-    extern __shared__ __align__(1024) char dynamic_shared[];
-    // An opaque address stays in a register. A known one is recomputed, slowly, in every step.
-    const uint32_t address = warp_uniform(shared_address(dynamic_shared));
-    return *static_cast<Storage*>(__cvta_shared_to_generic(address));
+    return dynamic_storage<Storage>();
   }
 
   static Source describe(const Rows& rows, const Shape& shape, const Tiling& tiling) {
@@ -94,7 +99,8 @@ class Engine {
     return false;
   }
 
-  VSA_DEVICE void dot_rows(Scores& scores, const Operand<kDim>& a, uint32_t b) const {
+  template <int kCount>
+  VSA_DEVICE void dot_rows(float (&scores)[kCount], const Operand<kDim>& a, uint32_t b) const {
     const Descriptor rows = descriptor(b);
     begin_products();
 #pragma unroll
@@ -128,13 +134,15 @@ class Engine {
     commit_products();
   }
 
-  VSA_DEVICE void add_weighted_rows(Accumulator<kDim>& sums, Weights& weights, uint32_t b) const {
+  template <int kPairs>
+  VSA_DEVICE void add_weighted_rows(Accumulator<kDim>& sums, uint32_t (&weights)[kPairs],
+                                    uint32_t b) const {
     const Descriptor rows = descriptor(b);
     pin(weights);
     pin(sums);
     begin_products();
 #pragma unroll
-    for (int chunk = 0; chunk < kWarps; ++chunk) {
+    for (int chunk = 0; chunk < kPairs / 4; ++chunk) {
       multiply<T, true>(sums, weights + 4 * chunk, rows.at(chunk * Layout::kChunkBytes), true);
     }
     commit_products();

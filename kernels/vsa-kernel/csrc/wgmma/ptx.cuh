@@ -50,6 +50,15 @@ VSA_DEVICE bool try_wait_within_block(uint32_t barrier, uint32_t phase) {
   return complete;
 }
 
+VSA_DEVICE void wait_within_block(uint32_t barrier, uint32_t phase) {
+  while (!try_wait_within_block(barrier, phase)) {
+  }
+}
+
+VSA_DEVICE void arrive(uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 // Orders this thread's ordinary shared-memory accesses with bulk copies and wgmma.
 VSA_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -79,6 +88,54 @@ VSA_DEVICE void copy_range(uint32_t shared, const void* global, int bytes, uint3
           "r"(shared),
       "l"(global), "r"(bytes), "r"(barrier)
       : "memory");
+}
+
+// The same, to both thread blocks of the cluster.
+VSA_DEVICE void multicast_range(uint32_t shared, const void* global, int bytes, uint32_t barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      " [%0], [%1], %2, [%3], %4;" ::"r"(shared),
+      "l"(global), "r"(bytes), "r"(barrier), "h"(uint16_t{0b11})
+      : "memory");
+}
+
+// A read of shared memory that the compiler does not put off until its first use.
+template <class Value>
+VSA_DEVICE Value load_now(const Value& shared) {
+  static_assert(sizeof(Value) == 8 || sizeof(Value) == 16);
+  uint32_t words[4];
+  if constexpr (sizeof(Value) == 8) {
+    asm volatile("ld.volatile.shared.v2.b32 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(shared_address(&shared))
+                 : "memory");
+  } else {
+    asm volatile("ld.volatile.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(shared_address(&shared))
+                 : "memory");
+  }
+  Value value;
+  memcpy(&value, words, sizeof(value));
+  return value;
+}
+
+// Adds a range of 32-bit integers to global memory.
+VSA_DEVICE void add_range(int* global, uint32_t shared, int bytes) {
+  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.s32 [%0], [%1], %2;"
+               " cp.async.bulk.commit_group;" ::"l"(global), "r"(shared), "r"(bytes)
+               : "memory");
+}
+
+// Until the ranges that this thread has added may be overwritten.
+VSA_DEVICE void wait_for_ranges() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+
+// Stores 16 rows by 16 columns of an operand. Lane i gives the address of row i % 16, from column
+// i / 16 * 8.
+VSA_DEVICE void store_square(uint32_t shared, const uint32_t* pairs) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared),
+               "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+               : "memory");
 }
 
 VSA_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -150,13 +207,14 @@ class Descriptor {
 // Each of these is d = a b, or d += a b if `adds`, for 64 rows and a depth of 16. The rows of b
 // in shared memory are columns of d; with kTransposed they run along the depth instead.
 
-#define VSA_SHARED_64(type)                                                                      \
-  asm volatile(VSA_WGMMA("m64n64k16", type, "%34") " {" VSA_FIRST_32 "}, %32, %33, p, 1, 1, 0, " \
-               "0; }"                                                                            \
-               : VSA_32(d, 0)                                                                    \
-               : "l"(a), "l"(b), "r"(int{adds}))
+#define VSA_SHARED_64(type)                                                                   \
+  asm volatile(VSA_WGMMA("m64n64k16", type, "%34") " {" VSA_FIRST_32 "}, %32, %33, p, 1, 1, " \
+               "%35, %35; }"                                                                  \
+               : VSA_32(d, 0)                                                                 \
+               : "l"(a), "l"(b), "r"(int{adds}), "n"(int{kTransposed}))
 
-template <class T>
+// Here kTransposed holds for a too.
+template <class T, bool kTransposed = false>
 VSA_DEVICE void multiply(float (&d)[32], uint64_t a, uint64_t b, bool adds) {
   VSA_FOR_TYPE(T, VSA_SHARED_64)
 }

@@ -22,6 +22,10 @@ struct TensorMap {
   VSA_DEVICE int plane(const Head& head) const {
     return head.batch * planes_per_batch + head.index * planes_per_head;
   }
+
+  VSA_DEVICE void copy_chunk(char* shared, const Head& head, int row, uint32_t barrier) const {
+    copy_box(shared_address(shared), &map, row >> 3, plane(head), barrier);
+  }
 };
 
 template <int kDim>

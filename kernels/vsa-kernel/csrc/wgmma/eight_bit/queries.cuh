@@ -28,6 +28,7 @@ class Queries {
   }
 
   // Gives the factors from this thread's rows of integers to logits in base 2.
+  // A barrier must follow.
   VSA_DEVICE void quantise(QueryStorage& storage, const float* centre, float (&scales)[2]) const {
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
@@ -51,7 +52,6 @@ class Queries {
       }
     }
     fence_async_proxy();
-    __syncthreads();
   }
 
  private:

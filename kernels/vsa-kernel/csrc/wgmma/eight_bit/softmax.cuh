@@ -14,6 +14,7 @@
 
 namespace vsa::wgmma::eight_bit {
 
+using Products = int[List::kColumns / 2];
 using Scores = Accumulator<List::kColumns>;
 using Weights = uint32_t[2 * kStepChunks];
 using StepSums = Accumulator<kDim + 8>;
