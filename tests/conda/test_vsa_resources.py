@@ -11,7 +11,7 @@ from archtable.inspect.archives import members
 SMALLEST_SHARED_MEMORY = 100 * 1024  # of a multiprocessor, on 8.6, 8.9 and 12.x
 WARPS_IN_BLOCK = 4
 KERNELS_IN_IMAGE = 3 * 2 * 2  # passes, element types and head dimensions
-KERNELS_IN_8_BITS = 2
+KERNELS_ONLY_ON_HOPPER = 4 * 2  # the three of teams and the other in 8 bits, for each type
 
 WASTEFUL = r"""
 __global__ void wasteful(float* data, const int* picks, int steps) {
@@ -42,7 +42,7 @@ def kernels(dist, tmp_path_factory):
 def test_every_image_is_read(toolkit, kernels):
     groups = TABLE.variant(toolkit).build_of(TABLE.packages["vsa-kernel"]).groups
     cubins = [str(image) for group in groups for image in group.images if image != image.ptx]
-    expected = Counter(cubins * KERNELS_IN_IMAGE) + Counter(sm_90a=KERNELS_IN_8_BITS)
+    expected = Counter(cubins * KERNELS_IN_IMAGE) + Counter(sm_90a=KERNELS_ONLY_ON_HOPPER)
     assert Counter(kernel.target for kernel in kernels) == expected
 
 

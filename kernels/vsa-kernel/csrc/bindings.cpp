@@ -134,7 +134,8 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
                         MaybeTensor transposed, Tensor fine, Tensor lse, Tensor grad_out,
                         MaybeTensor pooled_grad_q, MaybeTensor pooled_grad_k,
                         MaybeTensor pooled_grad_v, Tensor row_stats, Tensor has_large_rows,
-                        Tensor grad_q, Tensor grad_k, Tensor grad_v) {
+                        Tensor grad_q, Tensor grad_k, Tensor grad_v, MaybeTensor sums,
+                        MaybeTensor surveys, MaybeTensor left_over) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume),
                             tiling(k, k_sizes, k_valid, volume),
@@ -143,21 +144,29 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
                             rows(v),
                             selection(bits),
                             only_heads ? data<int>(*only_heads) : nullptr};
-  const Backward args{attention,
-                      selection(transposed),
-                      data<float>(lse),
-                      data<float>(row_stats),
-                      data<int>(has_large_rows),
-                      rows(fine),
-                      rows(grad_out),
-                      rows(grad_q, order),
-                      rows(grad_k, order),
-                      rows(grad_v, order),
-                      rows(pooled_grad_q),
-                      rows(pooled_grad_k),
-                      rows(pooled_grad_v),
-                      is_fp32(grad_q)};
+  Backward args{attention,
+                selection(transposed),
+                data<float>(lse),
+                data<float>(row_stats),
+                data<int>(has_large_rows),
+                rows(fine),
+                rows(grad_out),
+                rows(grad_q, order),
+                rows(grad_k, order),
+                rows(grad_v, order),
+                rows(pooled_grad_q),
+                rows(pooled_grad_k),
+                rows(pooled_grad_v),
+                is_fp32(grad_q)};
   const OnDeviceOf device(q);
+#ifdef HAS_GROUP_WGMMA
+  if (sums) {
+    const OnePass scratch{size(*sums, 1), data<int>(*sums), data<HeadSurvey>(*surveys),
+                          data<int>(*left_over)};
+    wgmma::backward_in_one_pass(args, scratch, device.stream);
+    args.only_heads = scratch.left_over;
+  }
+#endif
   passes(group).backward(args, device.stream);
 }
 
@@ -303,7 +312,8 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
               "Tensor? transposed, Tensor fine, Tensor lse, Tensor grad_out, Tensor? pooled_grad_q,"
               " Tensor? pooled_grad_k, Tensor? pooled_grad_v, Tensor(a!) row_stats,"
               " Tensor(b!) has_large_rows, Tensor(c!) grad_q, Tensor(d!) grad_k,"
-              " Tensor(e!) grad_v) -> ()");
+              " Tensor(e!) grad_v, Tensor(f!)? sums, Tensor(g!)? surveys,"
+              " Tensor(h!)? left_over) -> ()");
   library.def(
       "quantise(Tensor k, Tensor v, Tensor sizes, int volume, Tensor? order, Tensor(a!)? k_means,"
       " Tensor(b!)? v_means, Tensor(c!) guessed_limits, Tensor(d!) keys, Tensor(e!) values,"

@@ -92,6 +92,21 @@ struct Backward : Attention {
   bool writes_fp32;  // the gradients are such pooled ones
 };
 
+// What the backward pass in one kernel learns of a head.
+struct HeadSurvey {
+  int is_skipped;
+  uint32_t key_peak, value_peak;  // bits of floats, which order as the floats do, with NaN on top
+};
+
+// Scratch for that pass, which takes `heads_at_once` heads in each of two lanes. All of it starts
+// as zeros. The pass also needs a third entry for each query in `row_stats`.
+struct OnePass {
+  int heads_at_once;
+  int* sums;            // [lane, head, row, dim]
+  HeadSurvey* surveys;  // [batch * head]
+  int* left_over;       // [batch * head]: marks the heads that are still to do
+};
+
 // Bool [batch, head, row, column] with any strides.
 struct BlockMap {
   const uint8_t* data;
@@ -126,6 +141,7 @@ struct LseConversion {
 namespace wgmma {
 void forward(const Forward& args, cudaStream_t stream);
 void backward(const Backward& args, cudaStream_t stream);
+void backward_in_one_pass(const Backward& args, const OnePass& scratch, cudaStream_t stream);
 void quantise(const Quantising& args, const Quantised& copy, cudaStream_t stream);
 void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t stream);
 }  // namespace wgmma

@@ -5,6 +5,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
+from . import _one_pass as one_pass
 from ._backend import (
     Attended,
     Attention,
@@ -102,6 +103,8 @@ class CudaBackend:
         order: Tensor | None = None,
         only_heads: Tensor | None = None,
     ) -> None:
+        may_take_one_pass = self.group == Group.WGMMA and only_heads is None
+        scratch = one_pass.scratch_for(attention) if may_take_one_pass else one_pass.Scratch()
         _kernels.attend_backward(
             *self._arguments(attention),
             order,
@@ -111,9 +114,10 @@ class CudaBackend:
             lse.contiguous(),
             readable(grad_out),
             *(pooled_grads or (None, None, None)),
-            lse.new_empty(*lse.shape, 2),
+            lse.new_empty(*lse.shape, 2 if scratch.sums is None else 3),
             lse.new_zeros(lse.shape[:2], dtype=torch.int32),
             *grads,
+            *scratch,
         )
 
     def gate_backward(

@@ -29,10 +29,8 @@ template <class T, int kDim>
 struct RowStats {
   PerRow shifts, dots = {};
 
-  // Computes them, and leaves a copy for the second kernel.
-  VSA_DEVICE RowStats(const Backward& args, const OwnTile& own, const Operand<kDim>& grad_out) {
-    Operand<kDim> out;
-    load_operand<kDim>(out, args.fine, own);
+  VSA_DEVICE RowStats(const Backward& args, const OwnTile& own, const Operand<kDim>& out,
+                      const Operand<kDim>& grad_out) {
 #pragma unroll
     for (int pair = 0; pair < kDim / 4; ++pair) {
       const float2 a = unpack<T>(out[pair]), b = unpack<T>(grad_out[pair]);
@@ -40,14 +38,19 @@ struct RowStats {
     }
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
-      const int64_t row = own.flat_row(args.queries, which);
-      shifts.values[which] = backward_shift<kDim>(args.lse[row]);
+      shifts.values[which] = backward_shift<kDim>(args.lse[own.flat_row(args.queries, which)]);
       dots.values[which] = row_sum(dots.values[which]);
-      if (lane_index() % 4 == 0) {
-        ChunkStats& chunk = reinterpret_cast<ChunkStats*>(args.row_stats)[row / kChunkRows];
-        chunk.shifts[row % kChunkRows] = shifts.values[which];
-        chunk.dots[row % kChunkRows] = dots.values[which];
-      }
+    }
+  }
+
+  VSA_DEVICE void leave_for_second_kernel(const Backward& args, const OwnTile& own) const {
+    if (lane_index() % 4) return;
+#pragma unroll
+    for (int which = 0; which < 2; ++which) {
+      const int64_t row = own.flat_row(args.queries, which);
+      ChunkStats& chunk = reinterpret_cast<ChunkStats*>(args.row_stats)[row / kChunkRows];
+      chunk.shifts[row % kChunkRows] = shifts.values[which];
+      chunk.dots[row % kChunkRows] = dots.values[which];
     }
   }
 
@@ -78,10 +81,12 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   typename Ring::List list(shared.list, args.selection, args.queries, own, kPaired);
   Ring ring(shared.ring, list, own.head, keys, values);
 
-  Operand<kDim> q, grad_out;
+  Operand<kDim> q, grad_out, out;
   load_operand<kDim>(q, args.q, own);
   load_operand<kDim>(grad_out, args.grad_out, own);
-  const RowStats<T, kDim> stats(args, own, grad_out);
+  load_operand<kDim>(out, args.fine, own);
+  const RowStats<T, kDim> stats(args, own, out, grad_out);
+  stats.leave_for_second_kernel(args, own);
   const bool some_are_large = __any_sync(kAllLanes, stats.has_large());
   if (some_are_large && lane_index() == 0) atomicOr(args.has_large_rows + own.head.flat, 1);
   Accumulator<kDim> grad_q = {};
