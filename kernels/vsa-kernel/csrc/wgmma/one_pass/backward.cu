@@ -1,8 +1,8 @@
 // The backward pass in one kernel, for heads whose neighbouring keys are selected by the same
 // queries. Other heads, and those whose numbers do not suit fixed point, are marked as left over.
 //
-// A few heads go at a time, so that their sums are small and stay in L2. Two streams take turns,
-// and each fills the multiprocessors that the other's last teams leave idle.
+// A few heads go at a time, so that their sums take little memory. Two streams take turns, and
+// each fills the multiprocessors that the other's last teams leave idle.
 #include <map>
 
 #include "wgmma/one_pass/finish.cuh"
