@@ -55,8 +55,10 @@ def host_microseconds(call: Call, per_batch: int, batches: int = 7) -> float:
     return statistics.median(times[1:]) * 1e6 / per_batch
 
 
-def cold_milliseconds(call: Call, count: int) -> float:
-    """The median of `count` calls. Each starts with a cold L2."""
+def cold_milliseconds(
+    call: Call, count: int, average: Callable[[list[float]], float] = statistics.median
+) -> float:
+    """Over `count` calls. Each starts with a cold L2."""
     flush = torch.empty(FLUSHED_BYTES, dtype=torch.uint8, device="cuda")
     events = [[torch.Event("cuda", enable_timing=True) for _ in range(2)] for _ in range(count)]
     for start, end in events:
@@ -65,4 +67,4 @@ def cold_milliseconds(call: Call, count: int) -> float:
         call()
         end.record()
     torch.cuda.synchronize()
-    return float(statistics.median(start.elapsed_time(end) for start, end in events))
+    return average([start.elapsed_time(end) for start, end in events])

@@ -3,7 +3,7 @@
 import math
 import random
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +19,10 @@ from .names import TILED
 Measurement = dict[str, Any]
 
 ROUNDS = 3
-_SETTLING_MS = 110  # the GPU takes about this long to find the clock that its power limit allows
+_SETTLING_MS = 110  # the GPU takes about this long to fall to the clock that its power limit allows
 _TIMED_MS = 30
+_LONG_TURN_MS = 1000  # the clock then still swings, by up to a fifth, with about this period
+_NEAR = 1.1
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,20 @@ class Entry:
     check: Callable[[Any], dict[str, float]] | None = None
 
 
-def race(what: str, entries: Sequence[Entry]) -> Iterator[Measurement]:
-    """Each round is shuffled, so that no contender always follows the same one."""
+def race(
+    what: str, entries: Sequence[Entry], sides: Sequence[Collection[str]] = ()
+) -> Iterator[Measurement]:
+    """Each round is shuffled, so that no contender always follows the same one.
+
+    The fastest contenders of each of the `sides` get long turns, which can show a narrow margin.
+    """
     errors = {entry.who: _errors(entry) for entry in entries}
+    leaders = {who for side in sides for who in _leaders([e for e in entries if e.who in side])}
     times: dict[str, list[float]] = {entry.who: [] for entry in entries}
     peaks = {}
     for round_ in range(ROUNDS):
         for entry in random.Random(round_).sample(entries, len(entries)):
-            milliseconds, peaks[entry.who] = _time(entry)
+            milliseconds, peaks[entry.who] = _time(entry, entry.who in leaders)
             times[entry.who].append(milliseconds)
     for entry in entries:
         rounds = times[entry.who]
@@ -49,6 +57,7 @@ def race(what: str, entries: Sequence[Entry]) -> Iterator[Measurement]:
             "pass": what,
             "ms": median,
             "rounds": rounds,
+            "long_turns": entry.who in leaders,
             "spread": (max(rounds) - min(rounds)) / median,
             "tflops": entry.flops / median / 1e9,
             "peak_mib": peaks[entry.who],
@@ -80,7 +89,15 @@ def _errors(entry: Entry) -> dict[str, float] | None:
         raise SystemExit(f"{entry.who} differs from the fp32 reference: {error}.") from None
 
 
-def _time(entry: Entry) -> tuple[float, float]:
+def _leaders(entries: Sequence[Entry]) -> list[str]:
+    trials = {}
+    for entry in entries:
+        with entry.chosen():
+            trials[entry.who] = cold_milliseconds(entry.call, 3)
+    return [who for who, trial in trials.items() if trial <= _NEAR * min(trials.values())]
+
+
+def _time(entry: Entry, is_long: bool) -> tuple[float, float]:
     """Milliseconds, and the peak of extra memory in MiB."""
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
@@ -88,5 +105,7 @@ def _time(entry: Entry) -> tuple[float, float]:
         estimate = cold_milliseconds(entry.call, 1)
         if settling_calls := int(_SETTLING_MS / estimate):
             estimate = cold_milliseconds(entry.call, settling_calls)
-        milliseconds = cold_milliseconds(entry.call, math.ceil(_TIMED_MS / estimate))
+        calls = math.ceil((_LONG_TURN_MS if is_long else _TIMED_MS) / estimate)
+        average = statistics.fmean if is_long else statistics.median
+        milliseconds = cold_milliseconds(entry.call, calls, average)
     return milliseconds, (torch.cuda.max_memory_allocated() - before - FLUSHED_BYTES) / 2**20

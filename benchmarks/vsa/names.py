@@ -7,6 +7,7 @@ TRITON_MMA = "FastVideo Triton, held to mma.sync"
 CUDNN, KPAGE, KPAGE_REUSED = "cuDNN", "cuDNN kpage", "cuDNN kpage, without its layout"
 FLEX, DENSE = "FlexAttention", "dense cuDNN"
 EIGHT_BIT, CUDNN_FP8 = "vsa_kernel wgmma, 8bit", "cuDNN FP8"
+FASTVIDEO, ALL_CUDNN = (KITTENS, TRITON), (CUDNN, KPAGE)
 
 # The passes under which the precisions race each other.
 SPARSE_8BIT, WHOLE_8BIT = "sparse forward by precision", "whole forward by precision"

@@ -8,12 +8,13 @@ from common.tables import cell, markdown_table
 
 from . import report_8bit
 from .names import (
+    ALL_CUDNN,
     BACKEND,
     CUDNN,
     DENSE,
+    FASTVIDEO,
     FLEX,
     KITTENS,
-    KPAGE,
     KPAGE_REUSED,
     MMA,
     TILED,
@@ -26,7 +27,6 @@ from .rows import SELECTIONS, Line, Rows, Values, quotients, styled
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FASTVIDEO, ALL_CUDNN = (KITTENS, TRITON), (CUDNN, KPAGE)
 COLOURS = {WGMMA: "#0b5cad", CUDNN: "#5a9e3a", KITTENS: "#c55a11", TRITON: "#f2b27f"}
 SPARSE = {"forward": "sparse forward", "backward": "sparse backward"}
 WHOLE = {
@@ -95,14 +95,16 @@ def _ratios(rows: Rows) -> str:
 
 
 def _spread(results: dict[str, Any]) -> str:
-    spreads = [row["spread"] for row in results["rows"] if "spread" in row]
-    if not spreads:
-        return ""
-    return (
-        f"Over all {len(spreads)} timings, the spread between rounds has a median of "
-        f"{statistics.median(spreads):.1%}, and nine in ten are under "
-        f"{statistics.quantiles(spreads, n=10)[-1]:.1%}."
-    )
+    sentences = []
+    for turns, is_long in (("long", True), ("short", False)):
+        rows = (row for row in results["rows"] if row.get("long_turns", False) == is_long)
+        if spreads := [row["spread"] for row in rows if "spread" in row]:
+            sentences.append(
+                f"Over the {len(spreads)} timings in {turns} turns, the spread between rounds has "
+                f"a median of {statistics.median(spreads):.1%}, and nine in ten are under "
+                f"{statistics.quantiles(spreads, n=10)[-1]:.1%}."
+            )
+    return "\n".join(sentences)
 
 
 def _times(rows: Rows) -> str:

@@ -158,8 +158,9 @@ def time_sparse(
         enter(names.FLEX, calls.flex(inputs), flops)
         shape, tokens = inputs.shape, int(inputs.valid.sum())
         enter(names.DENSE, calls.dense(inputs), 4 * shape.heads * shape.dim * tokens**2)
+    sides = [names.WGMMA], [names.BACKEND], names.FASTVIDEO + names.ALL_CUDNN
     for what, entries in races.items():
-        yield from measure.race(what, entries)
+        yield from measure.race(what, entries, sides)
 
 
 def time_layers(
