@@ -24,29 +24,30 @@ from vsa_kernel import _reference as reference
 
 pytestmark = pytest.mark.gpu
 
-BLOCKS = 96  # of queries: lists must be this long for the one kernel to be chosen
+BLOCKS = 40  # lists must be this long for the one kernel to be chosen
 HALF = torch.float16
 
 
 @pytest.fixture
 def left_over(monkeypatch):
-    """Gives, for each head of the last backward pass, whether the one kernel left it over."""
+    """Gives whether the two kernels took each head of the last backward pass but the spare."""
     if (backend := vsa_kernel.backend("cuda")) != "wgmma":
         pytest.skip(f"the backward pass in one kernel NOT RUN: the {backend} backend has none")
     made, scratch_for = [], one_pass.scratch_for
     monkeypatch.setattr(one_pass, "scratch_for", lambda x: made.append(scratch_for(x)) or made[-1])
-    return lambda: made[-1].left_over.flatten().bool().tolist()
+    return lambda: made[-1][:2, :-1].any(0).tolist()
 
 
 @pytest.fixture
 def make(left_over, monkeypatch):
-    """Small cases, in several launches, whose neighbouring keys share most of their queries."""
+    """Small cases whose neighbouring keys share most of their queries."""
     monkeypatch.setattr(one_pass, "SHORTEST_LIST", 0)
-    monkeypatch.setattr(one_pass, "FEWEST_KEY_TILES_IN_LAUNCH", 10)
-    monkeypatch.setattr(one_pass, "LARGEST_SHARE_OF_GRADIENTS", math.inf)
+    monkeypatch.setattr(one_pass, "FEWEST_KEY_TILES", 0)
+    monkeypatch.setattr(one_pass, "FEWEST_HEADS", 2)
 
-    def make(k_sizes=(64,) * 10, q_sizes=(64,) * BLOCKS, **options):
-        return make_case("cuda", k_sizes, q_sizes, **{"dim": 128, "density": 0.95} | options)
+    def make(k_sizes=(64,) * BLOCKS, q_sizes=(64,) * BLOCKS, **options):
+        defaults = {"heads": 3, "dim": 128, "density": 0.95}
+        return make_case("cuda", k_sizes, q_sizes, **defaults | options)
 
     return make
 
@@ -63,8 +64,8 @@ def with_every_block(case):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [torch.bfloat16, HALF])
-def test_ragged_keys_in_several_launches(make, left_over, dtype):
-    case = make([*RAGGED, 0, *[64] * 29], batch=3, heads=1, dtype=dtype)
+def test_ragged_keys_and_more_of_them_than_queries(make, left_over, dtype):
+    case = make([*RAGGED, 0, *[64] * 33], batch=2, heads=2, dtype=dtype)
     case.block_map[:, :, 5] = False
     case.block_map[..., 12:14] = False
     assert_matches(run_sparse(case), expect_sparse(case))
@@ -74,15 +75,33 @@ def test_ragged_keys_in_several_launches(make, left_over, dtype):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("volume", [64, 128, 256])
 def test_a_layer_with_ragged_queries(make, left_over, volume):
-    q_sizes = [size * volume // 64 for size in RAGGED] * (640 // volume)
-    case = with_every_block(make([volume, volume - 7] * 2, q_sizes, heads=7, volume=volume))
-    assert_matches(run_video(case, 4), expect_video(case))
+    q_sizes = [size * volume // 64 for size in RAGGED] * (256 // volume)
+    case = with_every_block(make([volume - 7] * len(q_sizes), q_sizes, volume=volume))
+    assert_matches(run_video(case, len(q_sizes)), expect_video(case))
     assert not any(left_over())
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_gradients_with_the_heads_inside_lend_their_rows(make, left_over, batch):
+    case = make(batch=batch, heads=5)
+    expected = run_sparse(case)
+    for names in ("q", "kv", "qkv"):
+        actual = run_sparse(
+            case.changed(lambda x: x.transpose(1, 2).contiguous().transpose(1, 2), names)
+        )
+        assert all(actual[f"grad_{name}"].stride(1) == 128 for name in names)
+        assert not any(left_over())
+        assert_identical(actual, expected)
+
+
+def test_with_fewer_keys_than_queries_there_is_nothing_to_borrow(make):
+    case = make([64] * (BLOCKS - 1))
+    assert_matches(run_sparse(case), expect_sparse(case))
 
 
 def test_it_is_as_accurate_as_the_two_kernels(make, left_over, monkeypatch):
     """Also where rows' gradients differ in size, a few values are loud, and keys have a bias."""
-    case = make([64] * 40)
+    case = make()
     case.grad_out.mul_(2.0 ** torch.randint(-40, 0, (BLOCKS * 64, 1), device="cuda"))
     case.v[:, :, ::500] *= 10
     case.k[..., 3] += 10
@@ -107,16 +126,20 @@ def test_the_same_bits_on_every_run_and_whatever_the_padding(make, left_over):
         assert_identical(run_video(case, 300), first)
 
 
-def test_more_query_blocks_than_a_warp_holds_bits(make, left_over):
-    case = make([64] * 4, [64] * 1100, heads=1)
-    case.block_map[:, :, 40:1030] = False
-    assert_matches(run_sparse(case), expect_sparse(case))
+@pytest.mark.parametrize(("volume", "queries"), one_pass.MOST_QUERIES.items())
+def test_the_longest_sequences_that_it_takes(make, left_over, monkeypatch, volume, queries):
+    sizes = [volume] * (queries // volume)
+    case = make(sizes, sizes, heads=2, volume=volume)
+    case.block_map[:, :, 40:-40] = False
+    run = partial(run_sparse, case, partial(vsa_kernel.block_sparse_attn, block_size=volume))
+    actual = run()
     assert left_over() == [False]
+    assert_matches(actual, in_two_kernels(monkeypatch, run))
 
 
 def test_rows_without_a_gradient_do_not_count_as_imprecise(make, left_over):
     case = make()
-    case.grad_out[:, :, 100:] = 0
+    case.grad_out[:, ::2, 100:] = case.grad_out[:, 1, 30:] = 0
     actual = run_sparse(case)
     assert_matches(actual, expect_sparse(case))
     assert not actual["grad_q"][:, :, 100:].any()
@@ -178,32 +201,38 @@ def scores_gradients_past_fp16(case):
     ],
 )
 def test_an_unsuitable_head_goes_to_the_two_kernels(make, left_over, monkeypatch, spoil, dtype):
-    case = make(heads=3, dtype=dtype)
+    case = make(heads=5, dtype=dtype)
     clean = run_sparse(case)
     spoil(case)
     actual = run_sparse(case)
-    assert left_over() == [False, True, False]
-    expected = in_two_kernels(monkeypatch, run_sparse, case)
+    assert left_over() == [False, True, False, False]
+    expected, others = in_two_kernels(monkeypatch, run_sparse, case), [0, 2, 3, 4]
     for name, result in actual.items():
-        assert torch.equal(result[:, ::2], clean[name][:, ::2]), name
+        assert torch.equal(result[:, others], clean[name][:, others]), name
         torch.testing.assert_close(
             result[:, 1], expected[name][:, 1], rtol=0, atol=0, equal_nan=True
         )
 
 
-def test_raster_order(make, left_over, monkeypatch):
+@pytest.mark.parametrize("batch", [1, 2])
+def test_raster_order_lends_its_copies_and_not_the_inputs(make, left_over, monkeypatch, batch):
     grid = (13, 16, 30)
     metadata = vsa_kernel.build_vsa_metadata(grid, device="cuda")
-    tensors = torch.randn(5, 1, math.prod(grid), 3, 128, device="cuda").bfloat16()
+    tensors = torch.randn(5, batch, math.prod(grid), 5, 128, device="cuda").bfloat16()
     inputs = dict(zip(("q", "k", "v", "gate", "grad_out"), tensors, strict=True))
+    inputs["grad_out"][0, :, 1] *= 1e20  # this head is left over after the spare has gone
+    before = tensors.clone()
 
     def layer(q, k, v, gate):
         return vsa_kernel.video_sparse_attn_raster(q, k, v, metadata, 125, gate)
 
     run = partial(differentiate, layer, **inputs)
     actual = run()
-    assert not any(left_over())
-    assert_matches(actual, in_two_kernels(monkeypatch, run))
+    assert left_over() == [head == 1 for head in range(5 * batch - 1)]
+    assert torch.equal(tensors, before)
+    expected = in_two_kernels(monkeypatch, run)
+    for head in range(5):
+        assert_matches(*({n: x[:, :, head] for n, x in r.items()} for r in (actual, expected)))
 
 
 def test_a_graph_replays_on_new_inputs(make, left_over):
@@ -228,7 +257,7 @@ def test_under_torch_compile(make, left_over):
     assert_identical(actual, run_sparse(case))
 
 
-def test_a_wan_sized_layer_takes_it_and_little_more_memory(left_over, monkeypatch):
+def test_a_wan_sized_layer_takes_it_in_the_memory_of_its_gradients(left_over, monkeypatch):
     case = make_case("cuda", [128] * 260, heads=12, dim=128, volume=128, density=0.2)
     leaves = [x.requires_grad_() for x in (case.q, case.k, case.v)]
     out, _ = vsa_kernel.block_sparse_attn(*leaves, case.block_map, case.k_sizes, block_size=128)
@@ -236,7 +265,7 @@ def test_a_wan_sized_layer_takes_it_and_little_more_memory(left_over, monkeypatc
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     actual = run()
-    assert torch.cuda.max_memory_allocated() - before < 1.15 * 3 * out.nbytes
+    assert torch.cuda.max_memory_allocated() - before < 1.03 * 3 * out.nbytes
     assert not any(left_over())
     assert all(map(torch.equal, run(), actual))
     for ours, theirs in zip(actual, in_two_kernels(monkeypatch, run), strict=True):

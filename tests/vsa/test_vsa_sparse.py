@@ -117,6 +117,36 @@ def test_padding_changes_nothing_and_gets_no_gradient(device, dtype):
 
 
 @pytest.mark.sanitize
+@pytest.mark.parametrize(("volume", "dim"), [(64, 64), (64, 128), (256, 128)])
+def test_a_gradient_in_one_element_of_each_head(device, volume, dim):
+    """The kernels leave out the queries after the last gradient in a block."""
+    rows = [0, 15, 16, 24, 47, volume - 64, volume - 1, volume, 2 * volume - 16]
+    case = make_case(device, [volume] * 2, heads=len(rows), dim=dim, volume=volume, density=1)
+    case.grad_out.mul_(0)  # half of these zeros are negative
+    for head, row in enumerate(rows):
+        case.grad_out[0, head, row, -1 - 7 * head] = -3
+    actual = run_sparse(case, partial(vsa_kernel.block_sparse_attn, block_size=volume))
+    expected = run_sparse(
+        case.changed(torch.Tensor.float, "qkv"), partial(reference.block_sparse_attn, volume=volume)
+    )
+    for head in range(len(rows)):
+        assert_matches(*({n: x[:, head] for n, x in r.items()} for r in (actual, expected)))
+
+
+@pytest.mark.gpu
+def test_queries_without_a_gradient_are_not_even_read_for_the_keys():
+    if (backend := vsa_kernel.backend("cuda")) not in ("wgmma", "mma"):
+        pytest.skip(f"NOT RUN: the {backend} backend reads every query")
+    case = make_case("cuda", dim=128)
+    sizes = torch.tensor([64, 16, 0, 48, 32, 64, 16, 16, 0], device="cuda")
+    idle = ~valid_tokens(sizes, 64).unsqueeze(-1)
+    case.grad_out.mul_(~idle)
+    expected = expect_sparse(case)
+    actual = run_sparse(replace(case, q=case.q.masked_fill(idle, torch.nan)))
+    assert_matches(*({n: r[n] for n in ("grad_k", "grad_v")} for r in (actual, expected)))
+
+
+@pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
 def test_indices_and_counts_out_of_range_are_ignored(device, dtype):
     case = make_case(device, [64, 30, 64], heads=1)

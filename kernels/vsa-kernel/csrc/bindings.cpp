@@ -31,6 +31,11 @@ T* data(const Tensor& tensor) {
   return static_cast<T*>(tensor.data_ptr());
 }
 
+template <class T>
+T* data(const MaybeTensor& tensor) {
+  return tensor ? data<T>(*tensor) : nullptr;
+}
+
 int size(const Tensor& tensor, int dim) { return static_cast<int>(tensor.size(dim)); }
 
 bool is_fp32(const Tensor& tensor) {
@@ -44,7 +49,7 @@ Rows rows(const Tensor& tensor, const MaybeTensor& order = {}) {
           tensor.stride(0) * halves,
           tensor.stride(1) * halves,
           tensor.stride(2) * halves,
-          order ? data<int64_t>(*order) : nullptr,
+          data<int64_t>(order),
           size(tensor, 2)};
 }
 
@@ -71,7 +76,7 @@ Tiling tiling(const Tensor& tensor, const MaybeTensor& sizes, int64_t valid_rows
               const MaybeTensor& order = {}) {
   int shift = 0;
   while (kTileRows << shift < volume) ++shift;
-  return {sizes ? data<int>(*sizes) : nullptr, static_cast<int>(valid_rows),
+  return {data<int>(sizes), static_cast<int>(valid_rows),
           (order ? size(*order, 0) : size(tensor, 2)) / kTileRows, shift};
 }
 
@@ -121,7 +126,7 @@ void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, Ma
                             rows(k),
                             rows(v),
                             selection(bits),
-                            only_heads ? data<int>(*only_heads) : nullptr};
+                            data<int>(only_heads)};
   const Forward args{attention,    data<float>(lse),  rows(out, order),
                      rows(coarse), rows(gate, order), rows(fine)};
   const OnDeviceOf device(q);
@@ -134,8 +139,8 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
                         MaybeTensor transposed, Tensor fine, Tensor lse, Tensor grad_out,
                         MaybeTensor pooled_grad_q, MaybeTensor pooled_grad_k,
                         MaybeTensor pooled_grad_v, Tensor row_stats, Tensor has_large_rows,
-                        Tensor grad_q, Tensor grad_k, Tensor grad_v, MaybeTensor sums,
-                        MaybeTensor surveys, MaybeTensor left_over) {
+                        MaybeTensor active_sizes, Tensor grad_q, Tensor grad_k, Tensor grad_v,
+                        MaybeTensor one_pass) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume),
                             tiling(k, k_sizes, k_valid, volume),
@@ -143,28 +148,30 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
                             rows(k),
                             rows(v),
                             selection(bits),
-                            only_heads ? data<int>(*only_heads) : nullptr};
-  Backward args{attention,
-                selection(transposed),
-                data<float>(lse),
-                data<float>(row_stats),
-                data<int>(has_large_rows),
-                rows(fine),
-                rows(grad_out),
-                rows(grad_q, order),
-                rows(grad_k, order),
-                rows(grad_v, order),
-                rows(pooled_grad_q),
-                rows(pooled_grad_k),
-                rows(pooled_grad_v),
-                is_fp32(grad_q)};
+                            data<int>(only_heads)};
+  const Backward args{attention,
+                      selection(transposed),
+                      data<float>(lse),
+                      data<float>(row_stats),
+                      data<int>(has_large_rows),
+                      data<int>(active_sizes),
+                      rows(fine),
+                      rows(grad_out),
+                      rows(grad_q, order),
+                      rows(grad_k, order),
+                      rows(grad_v, order),
+                      rows(pooled_grad_q),
+                      rows(pooled_grad_k),
+                      rows(pooled_grad_v),
+                      is_fp32(grad_q)};
   const OnDeviceOf device(q);
 #ifdef HAS_GROUP_WGMMA
-  if (sums) {
-    const OnePass scratch{size(*sums, 1), data<int>(*sums), data<HeadSurvey>(*surveys),
-                          data<int>(*left_over)};
-    wgmma::backward_in_one_pass(args, scratch, device.stream);
-    args.only_heads = scratch.left_over;
+  if (one_pass) {
+    const int heads = size(*one_pass, 1);
+    const OnePass scratch{data<int>(one_pass), data<int>(one_pass) + heads,
+                          data<uint32_t>(one_pass) + 2 * heads,
+                          data<uint32_t>(one_pass) + 3 * heads};
+    return wgmma::backward_in_one_pass(args, scratch, device.stream);
   }
 #endif
   passes(group).backward(args, device.stream);
@@ -311,9 +318,8 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def("attend_backward(" VSA_ATTENTION_SCHEMA
               "Tensor? transposed, Tensor fine, Tensor lse, Tensor grad_out, Tensor? pooled_grad_q,"
               " Tensor? pooled_grad_k, Tensor? pooled_grad_v, Tensor(a!) row_stats,"
-              " Tensor(b!) has_large_rows, Tensor(c!) grad_q, Tensor(d!) grad_k,"
-              " Tensor(e!) grad_v, Tensor(f!)? sums, Tensor(g!)? surveys,"
-              " Tensor(h!)? left_over) -> ()");
+              " Tensor(b!) has_large_rows, Tensor(c!)? active_sizes, Tensor(d!) grad_q,"
+              " Tensor(e!) grad_k, Tensor(f!) grad_v, Tensor(g!)? one_pass) -> ()");
   library.def(
       "quantise(Tensor k, Tensor v, Tensor sizes, int volume, Tensor? order, Tensor(a!)? k_means,"
       " Tensor(b!)? v_means, Tensor(c!) guessed_limits, Tensor(d!) keys, Tensor(e!) values,"

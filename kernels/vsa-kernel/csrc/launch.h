@@ -86,25 +86,21 @@ struct Backward : Attention {
   const float* lse;
   float* row_stats;     // scratch, two entries for each query
   int* has_large_rows;  // scratch that starts as zeros, one entry for each head
+  // Optional scratch that starts as zeros, [batch * head, block]: see attention/active_queries.cuh.
+  int* active_sizes;
   Rows fine, grad_out;
   Rows grad_q, grad_k, grad_v;
   Rows pooled_grad_q, pooled_grad_k, pooled_grad_v;
   bool writes_fp32;  // the gradients are such pooled ones
 };
 
-// What the backward pass in one kernel learns of a head.
-struct HeadSurvey {
-  int is_skipped;
-  uint32_t key_peak, value_peak;  // bits of floats, which order as the floats do, with NaN on top
-};
-
-// Scratch for that pass, which takes `heads_at_once` heads in each of two lanes. All of it starts
-// as zeros. The pass also needs a third entry for each query in `row_stats`.
+// Scratch for the backward pass in one kernel: an entry for each head, which starts as zero. The
+// pass also needs a third entry for each query in `row_stats`.
 struct OnePass {
-  int heads_at_once;
-  int* sums;            // [lane, head, row, dim]
-  HeadSurvey* surveys;  // [batch * head]
-  int* left_over;       // [batch * head]: marks the heads that are still to do
+  int* skipped;    // heads that are not tried
+  int* left_over;  // heads that are still to do at the end
+  // Bits of floats, which order as the floats do, with NaN on top.
+  uint32_t *key_peaks, *value_peaks;
 };
 
 // Bool [batch, head, row, column] with any strides.
@@ -141,6 +137,8 @@ struct LseConversion {
 namespace wgmma {
 void forward(const Forward& args, cudaStream_t stream);
 void backward(const Backward& args, cudaStream_t stream);
+// It takes up to 1024 blocks of queries, and no fewer keys than queries. If the gradients are in
+// raster order, it overwrites q, k, v and `grad_out`.
 void backward_in_one_pass(const Backward& args, const OnePass& scratch, cudaStream_t stream);
 void quantise(const Quantising& args, const Quantised& copy, cudaStream_t stream);
 void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t stream);

@@ -104,7 +104,7 @@ class CudaBackend:
         only_heads: Tensor | None = None,
     ) -> None:
         may_take_one_pass = self.group == Group.WGMMA and only_heads is None
-        scratch = one_pass.scratch_for(attention) if may_take_one_pass else one_pass.Scratch()
+        scratch = one_pass.scratch_for(attention) if may_take_one_pass else None
         _kernels.attend_backward(
             *self._arguments(attention),
             order,
@@ -114,10 +114,11 @@ class CudaBackend:
             lse.contiguous(),
             readable(grad_out),
             *(pooled_grads or (None, None, None)),
-            lse.new_empty(*lse.shape, 2 if scratch.sums is None else 3),
+            lse.new_empty(*lse.shape, 2 if scratch is None else 3),
             lse.new_zeros(lse.shape[:2], dtype=torch.int32),
+            _active_sizes(attention),
             *grads,
-            *scratch,
+            scratch,
         )
 
     def gate_backward(
@@ -169,6 +170,13 @@ def _transposed_selection(attention: Attention) -> Tensor | None:
     transposed = empty_selection(attention.selection, key_blocks, attention.selection.shape[2])
     _kernels.transpose_bits(attention.selection.contiguous(), transposed)
     return transposed
+
+
+def _active_sizes(attention: Attention) -> Tensor | None:
+    """Scratch for active_queries.cuh, where the queries have no sizes of their own."""
+    if attention.selection is None or attention.queries.sizes is not None:
+        return None
+    return attention.selection.new_zeros(attention.selection.shape[:3])
 
 
 def dense(tensor: Tensor | None) -> Tensor | None:

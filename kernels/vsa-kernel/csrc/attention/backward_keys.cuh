@@ -6,6 +6,7 @@
 // thread blocks, whatever the selection. wgmma/one_pass makes the other trade.
 #pragma once
 
+#include "attention/active_queries.cuh"
 #include "attention/epilogue.cuh"
 #include "attention/pipeline.cuh"
 #include "attention/softmax.cuh"
@@ -15,12 +16,22 @@ namespace vsa {
 template <class Engine>
 using KeyGradientRing = typename Engine::template Ring<Engine::kKeyGradient, Cargo::with_stats>;
 
+// Gives keys that are padding probabilities of zero, which cost the tensor cores less power.
+struct Silence {
+  ChunkStats chunks[kWarps];
+
+  VSA_DEVICE void prepare() {
+    if (lane_index() < kChunkRows) chunks[threadIdx.x / kWarpSize].shifts[lane_index()] = INFINITY;
+  }
+};
+
 template <class Engine>
 struct KeyGradientStorage {
   typename KeyGradientRing<Engine>::Storage ring;
   typename Engine::KeptKeys::Storage keys;
   typename Engine::KeptValues::Storage values;
   typename KeyGradientRing<Engine>::List::Storage list;
+  Silence silence;
 };
 
 // One of the statistics, for the queries in this thread's columns.
@@ -68,11 +79,14 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   const typename Engine::KeptKeys k(shared.keys, args.k, own);
   const typename Engine::KeptValues v(shared.values, args.v, own);
   const bool some_are_large = __any_sync(kAllLanes, args.has_large_rows[own.head.flat]);
+  // Where warps multiply on their own, one that holds only padding does not multiply at all.
+  const bool is_silent = Engine::kIsAsynchronous && !own.has_row(0);
+  if constexpr (Engine::kIsAsynchronous) shared.silence.prepare();
   Accumulator<kDim> grad_k = {}, grad_v = {};
   Headroom<T> headroom;
 
   for (;;) {
-    while (list.next(args.queries)) {
+    while (list.next(active_queries(args, own.head))) {
       ring.start();
       if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
@@ -83,7 +97,8 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
         engine.template wait<2>();  // for the last step's products
         ring.release();
 
-        const PerColumn<kColumns> shifts(stage.stats, &ChunkStats::shifts);
+        const PerColumn<kColumns> shifts(is_silent ? shared.silence.chunks : stage.stats,
+                                         &ChunkStats::shifts);
         to_probabilities(engine, scores, gradients, shifts, some_are_large, list, step);
         const PerColumn<kColumns> dots(stage.stats, &ChunkStats::dots);
         Operand<kColumns> key_weights, value_weights;

@@ -2,6 +2,7 @@
 // registers, streams keys and values, and writes grad_q and the row statistics.
 #pragma once
 
+#include "attention/active_queries.cuh"
 #include "attention/epilogue.cuh"
 #include "attention/pipeline.cuh"
 #include "attention/softmax.cuh"
@@ -87,6 +88,7 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   load_operand<kDim>(out, args.fine, own);
   const RowStats<T, kDim> stats(args, own, out, grad_out);
   stats.leave_for_second_kernel(args, own);
+  note_active_queries<kDim>(args, own, grad_out);
   const bool some_are_large = __any_sync(kAllLanes, stats.has_large());
   if (some_are_large && lane_index() == 0) atomicOr(args.has_large_rows + own.head.flat, 1);
   Accumulator<kDim> grad_q = {};

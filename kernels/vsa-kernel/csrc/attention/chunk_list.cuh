@@ -8,6 +8,7 @@
 
 #include <climits>
 
+#include "attention/selection.cuh"
 #include "attention/tile.cuh"
 
 namespace vsa {
@@ -30,14 +31,10 @@ class ChunkList {
                        const OwnTile& own, bool paired)
       : storage_(storage), next_tile_(own.valid > 0 ? 0 : INT_MAX) {
     if (!selection.bits || own.valid == 0) return;
-    const auto bits_of = [&](int tile) {
-      const int64_t row = (int64_t{own.head.flat} * own_tiling.tiles + tile) >> own_tiling.shift;
-      return selection.bits + row * selection.words;
-    };
-    bits_ = bits_of(own.index);
+    bits_ = selection_row(selection, own_tiling, own.head, own.index);
     const int partner = own.index ^ 1;
     if (paired && partner < own_tiling.tiles && valid_in_tile(own_tiling, partner) > 0) {
-      partner_bits_ = bits_of(partner);
+      partner_bits_ = selection_row(selection, own_tiling, own.head, partner);
     }
   }
 

@@ -120,15 +120,17 @@ VSA_DEVICE Value load_now(const Value& shared) {
   return value;
 }
 
-// Adds a range of 32-bit integers to global memory.
-VSA_DEVICE void add_range(int* global, uint32_t shared, int bytes) {
-  asm volatile("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.s32 [%0], [%1], %2;"
-               " cp.async.bulk.commit_group;" ::"l"(global), "r"(shared), "r"(bytes)
-               : "memory");
+// Adds to the box of a 2-D map that starts at (0, row).
+VSA_DEVICE void add_box(const CUtensorMap* map, int row, uint32_t shared) {
+  asm volatile(
+      "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];"
+      " cp.async.bulk.commit_group;" ::"l"(map),
+      "r"(0), "r"(row), "r"(shared)
+      : "memory");
 }
 
-// Until the ranges that this thread has added may be overwritten.
-VSA_DEVICE void wait_for_ranges() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+// Until the boxes that this thread has added may be overwritten.
+VSA_DEVICE void wait_for_boxes() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
 // Stores 16 rows by 16 columns of an operand. Lane i gives the address of row i % 16, from column
 // i / 16 * 8.

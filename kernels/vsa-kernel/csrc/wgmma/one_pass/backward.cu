@@ -1,7 +1,7 @@
 // The backward pass in one kernel, for heads whose neighbouring keys are selected by the same
-// queries. Other heads, and those whose numbers do not suit fixed point, are marked as left over.
+// queries. Other heads, and those whose numbers do not suit fixed point, go to the two kernels.
 //
-// A few heads go at a time, so that their sums take little memory. Two streams take turns, and
+// A launch takes one head, so that its sums fit in borrowed memory. Two streams take turns, and
 // each fills the multiprocessors that the other's last teams leave idle.
 #include <map>
 
@@ -12,6 +12,24 @@
 namespace vsa::wgmma {
 namespace one_pass {
 namespace {
+
+// Comes between two heads of a lane: it finishes one, and prepares the next. A thread block takes a
+// tile of keys, and the same one of queries if there are so many.
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    between_heads_kernel(const __grid_constant__ Backward args, const OnePass scratch,
+                         const HeadSums done, const HeadSums next) {
+  const auto is_tried = [&](int head) { return head >= 0 && !scratch.skipped[head]; };
+  const int tile = blockIdx.x;
+  const bool has_queries = tile < args.queries.tiles;
+  if (is_tried(done.head) && has_queries) finish_tile<T>(args, scratch, done);
+  if (!is_tried(next.head)) return;
+  const Head head(next.head, args.shape.heads);
+  survey_keys<T>(args, OwnTile(head, args.keys, tile), scratch);
+  if (!has_queries) return;
+  survey_queries<T>(args, OwnTile(head, args.queries, tile), scratch);
+  next.clear(tile * kWarps + warp_index());
+}
 
 // One for each stream that calls, so that streams stay independent, in a graph's capture too.
 cudaStream_t stream_beside(cudaStream_t stream) {
@@ -32,26 +50,32 @@ void order_streams(cudaStream_t first, cudaStream_t second) {
   kernels::check_cuda(cudaEventDestroy(event), "freeing an event");
 }
 
+void in_two_kernels(Backward args, const int* heads, cudaStream_t stream) {
+  args.only_heads = heads;
+  backward(args, stream);
+}
+
 template <class T>
 void run(const Backward& args, const OnePass& scratch, cudaStream_t stream) {
   const int heads = args.shape.batch * args.shape.heads;
-  const int64_t rows_in_lane = int64_t{scratch.heads_at_once} * args.queries.tiles * kTileRows;
+  launch(choose_heads_kernel, {heads}, stream, args, scratch);
+  if (spare_goes_first(args)) in_two_kernels(args, scratch.skipped, stream);
+
   const TensorMap queries = map_tensor<kDim>(args.q, args.shape, args.queries);
   const TensorMap grad_out = map_tensor<kDim>(args.grad_out, args.shape, args.queries);
-  const cudaStream_t lanes[] = {stream, stream_beside(stream)};
-
-  launch(choose_heads_kernel, {heads}, stream, args, scratch);
-  launch(survey_kernel<T>, {int64_t{heads} * (args.queries.tiles + args.keys.tiles)}, stream, args,
-         scratch);
+  const cudaStream_t lanes[kLanes] = {stream, stream_beside(stream)};
   order_streams(lanes[0], lanes[1]);
-  for (int first = 0, lane = 0; first < heads; first += scratch.heads_at_once, lane ^= 1) {
-    const int64_t count = std::min(scratch.heads_at_once, heads - first);
-    const Batch batch = {scratch, first, scratch.sums + lane * rows_in_lane * kDim};
-    launch(team_gradient_kernel<T>, team::grid_of<GradientStorage<T>>(count * pairs_in_head(args)),
-           lanes[lane], args, batch, queries, grad_out);
-    launch(finish_kernel<T>, {count * args.queries.tiles}, lanes[lane], args, batch);
+  for (int head = 0; head < spare_head(args) + kLanes; ++head) {
+    const cudaStream_t lane = lanes[head % kLanes];
+    const HeadSums done = borrow(args, head - kLanes), sums = borrow(args, head);
+    launch(between_heads_kernel<T>, {args.keys.tiles}, lane, args, scratch, done, sums);
+    if (sums.head < 0) continue;
+    const SumMaps maps = {{sums.halves[0].map(args.queries), sums.halves[1].map(args.queries)}};
+    launch(team_gradient_kernel<T>, team::grid_of<GradientStorage<T>>(pairs_in_head(args)), lane,
+           args, scratch, head, maps, queries, grad_out);
   }
   order_streams(lanes[1], lanes[0]);
+  in_two_kernels(args, scratch.left_over, stream);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "attention/epilogue.cuh"
 #include "attention/softmax.cuh"
-#include "wgmma/one_pass/fixed_point.cuh"
+#include "wgmma/one_pass/borrowed.cuh"
 #include "wgmma/one_pass/query_stats.cuh"
 
 namespace vsa::wgmma::one_pass {
@@ -12,35 +12,11 @@ namespace vsa::wgmma::one_pass {
 // bf16 adds 2^-9.
 constexpr float kLargestError = 0x1p-11f;
 
-// How many times a sum of this tile may have been rounded.
-VSA_DEVICE int roundings(const Backward& args, const OwnTile& own) {
-  const int64_t blocks_before = int64_t{own.head.flat} * args.queries.tiles >> args.queries.shift;
-  const uint32_t* bits = args.selection.bits + (blocks_before + own.block) * args.selection.words;
-  int blocks = 0;
-  for (int word = lane_index(); word < args.selection.words; word += kWarpSize) {
-    blocks += __popc(__ldg(bits + word));
-  }
-  return __reduce_add_sync(kAllLanes, blocks) << args.keys.shift;
-}
-
-VSA_DEVICE float sum_over_block(float value) {
-  __shared__ float sums[kWarps];
-#pragma unroll
-  for (int distance = 1; distance < kWarpSize; distance *= 2) {
-    value += __shfl_xor_sync(kAllLanes, value, distance);
-  }
-  if (lane_index() == 0) sums[threadIdx.x / kWarpSize] = value;
-  __syncthreads();
-  return sums[0] + sums[1] + sums[2] + sums[3];
-}
-
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    finish_kernel(const __grid_constant__ Backward args, const __grid_constant__ Batch batch) {
-  const OwnTile own(batch.head(args, args.queries.tiles), args.queries,
-                    blockIdx.x % args.queries.tiles);
-  int* const left_over = batch.scratch.left_over + own.head.flat;
-  const float scale = head_scale(batch.scratch.surveys[own.head.flat]);
+VSA_DEVICE void finish_tile(const Backward& args, const OnePass& scratch, const HeadSums& sums) {
+  const OwnTile own(Head(sums.head, args.shape.heads), args.queries, blockIdx.x);
+  int* const left_over = scratch.left_over + sums.head;
+  const float scale = head_scale(scratch, sums.head);
   if (scale == 0.f) {
     if (own.index == 0 && threadIdx.x == 0) *left_over = 1;
     return;
@@ -48,16 +24,16 @@ __global__ void __launch_bounds__(kThreads)
 
   Accumulator<kDim> grad_q;
   const int chunk = own.index * kWarps + warp_index();
-  auto& sums = batch.sums_of(args, own.head)[chunk];
 #pragma unroll
   for (int i = 0; i < kDim / 2; i += 4) {
-    const int4 four = sums.vectors[i / 4][lane_index()];
+    const int4 four = sums.vector(chunk, i / 4);
     grad_q[i] = four.x, grad_q[i + 1] = four.y, grad_q[i + 2] = four.z, grad_q[i + 3] = four.w;
   }
-  for (auto& vector : sums.vectors) vector[lane_index()] = {};  // for the lane's next heads
 
-  // Each rounding has a variance of 1/12. `surplus` is the squared error allowed, less that.
-  const float variance = roundings(args, own) / 12.f;
+  // Each tile of keys may round a sum, with a variance of 1/12. `surplus` is the squared error
+  // allowed, less that.
+  const uint32_t* row = selection_row(args.selection, args.queries, own.head, own.index);
+  const float variance = (count_selected(args.selection, row) << args.keys.shift) / 12.f;
   float surplus = 0.f;
 #pragma unroll
   for (int which = 0; which < 2; ++which) {
@@ -73,6 +49,7 @@ __global__ void __launch_bounds__(kThreads)
     }
     surplus += norm * norm * (squares * (kLargestError * kLargestError) - variance * (kDim / 4));
   }
+  // Its barrier also keeps the stores from sums that have not been read.
   if (sum_over_block(surplus) < 0.f && threadIdx.x == 0) atomicOr(left_over, 1);
   store_gradient<T, kDim>(args.grad_q, false, args.queries, own, grad_q, kScale<kDim>,
                           args.pooled_grad_q);

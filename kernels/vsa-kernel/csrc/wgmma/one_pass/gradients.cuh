@@ -65,15 +65,16 @@ VSA_DEVICE Weights weigh_step(const Engine<T, kDim>& engine, uint32_t k, uint32_
 }
 
 template <class T>
-VSA_DEVICE void run_member(const Backward& args, const Batch& batch, GradientStorage<T>& shared,
-                           QueryRing& ring, const Head& head, int tile, int member) {
+VSA_DEVICE void run_member(const Backward& args, const OnePass& scratch, const SumMaps& maps,
+                           GradientStorage<T>& shared, QueryRing& ring, const Head& head, int tile,
+                           int member) {
   using SharedTile = typename Engine<T, kDim>::SharedTile;
   const OwnTile own(head, args.keys, min(tile, args.keys.tiles - 1));
   const Engine<T, kDim> engine(own);
   const int valid_keys = warp_uniform(own.valid);
   const SharedTile k(shared.keys[member], args.k, own), v(shared.values[member], args.v, own);
   QuerySums<T> sums(shared.sums, shared_address(&shared.exchange), shared_address(shared.keys),
-                    member, args, batch, head);
+                    member, maps, head_scale(scratch, head.flat));
   sums.tell_partner();
   sums.await_partner();
   Accumulator<kDim> grad_k = {}, grad_v = {};
@@ -112,23 +113,24 @@ VSA_DEVICE void run_member(const Backward& args, const Batch& batch, GradientSto
   }
 
   // Integers hide what is not finite, such as the overflow of a score's gradient in fp16.
-  if (is_spoilt(grad_k, own)) atomicOr(batch.scratch.left_over + head.flat, 1);
+  if (is_spoilt(grad_k, own)) atomicOr(scratch.left_over + head.flat, 1);
   if (tile < args.keys.tiles) {
     store_gradient<T, kDim>(args.grad_k, false, args.keys, own, grad_k, kScale<kDim>,
                             args.pooled_grad_k);
     store_gradient<T, kDim>(args.grad_v, false, args.keys, own, grad_v, 1.f, args.pooled_grad_v);
   }
-  wait_for_ranges();
+  wait_for_boxes();
 }
 
 template <class T>
 __global__ void __launch_bounds__(team::kTeamThreads, 1)
-    team_gradient_kernel(const __grid_constant__ Backward args, const __grid_constant__ Batch batch,
+    team_gradient_kernel(const __grid_constant__ Backward args, const OnePass scratch,
+                         int flat_head, const __grid_constant__ SumMaps maps,
                          const __grid_constant__ TensorMap queries,
                          const __grid_constant__ TensorMap grad_out) {
-  const Head head = batch.head(args, pairs_in_head(args));
-  const int pair = blockIdx.x % pairs_in_head(args);
-  if (head_scale(batch.scratch.surveys[head.flat]) == 0.f) return;
+  if (head_scale(scratch, flat_head) == 0.f) return;
+  const Head head(flat_head, args.shape.heads);
+  const int pair = blockIdx.x;
 
   auto& shared = dynamic_storage<GradientStorage<T>>();
   if (threadIdx.x == 0) init_barrier(shared_address(&shared.exchange), kMembers * kWarps);
@@ -139,7 +141,7 @@ __global__ void __launch_bounds__(team::kTeamThreads, 1)
     if (warp_index() == 0) ring.load(args, head, pair, queries, grad_out);
   } else {
     Budget::claim();
-    run_member(args, batch, shared, ring, head, pair * kMembers + member, member);
+    run_member(args, scratch, maps, shared, ring, head, pair * kMembers + member, member);
   }
 }
 

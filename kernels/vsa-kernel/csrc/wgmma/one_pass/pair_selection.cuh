@@ -21,8 +21,7 @@ class PairSelection {
     for (int member = 0; member < kMembers; ++member) {
       const int tile = pair * kMembers + member;
       if (tile >= args.keys.tiles || valid_in_tile(args.keys, tile) == 0) continue;
-      const int64_t row = (int64_t{head.flat} * args.keys.tiles + tile) >> args.keys.shift;
-      rows_[member] = args.transposed.bits + row * args.transposed.words;
+      rows_[member] = selection_row(args.transposed, args.keys, head, tile);
     }
   }
 
@@ -37,29 +36,26 @@ class PairSelection {
   const uint32_t* rows_[kMembers] = {};
 };
 
-// A warp's walk over the chunks of those blocks. There is no shared memory left for a list.
+// A warp's walk over the chunks of those blocks. There is no shared memory left for a list, so
+// each lane holds one word of the selection.
 template <Members kWho>
 class Walk {
  public:
   static constexpr Members kMembersServed = kWho;
 
+  VSA_DEVICE Walk(const PairSelection& selection, int words)
+      : word_(lane_index() < words ? selection.word(kWho, lane_index()) : 0) {}
+
   // Moves to the next valid chunk, unless it stands at one.
-  VSA_DEVICE bool finds_chunk(const Backward& args, const PairSelection& selection) {
+  VSA_DEVICE bool finds_chunk(const Tiling& queries) {
     while (rows_left_ <= 0) {
       const uint32_t holders = __ballot_sync(kAllLanes, word_);
-      if (holders) {
-        const int holder = __ffs(holders) - 1;
-        const int bit = __ffs(__shfl_sync(kAllLanes, word_, holder)) - 1;
-        if (lane_index() == holder) word_ &= word_ - 1;
-        const int block = (first_word_ + holder) * kWordBits + bit;
-        rows_left_ = warp_uniform(valid_in_block(args.queries, block));
-        row_ = block * kTileRows << args.queries.shift;
-      } else {
-        if (first_word_ + kWarpSize >= args.transposed.words) return false;
-        first_word_ += kWarpSize;
-        const int index = first_word_ + lane_index();
-        word_ = index < args.transposed.words ? selection.word(kWho, index) : 0;
-      }
+      if (!holders) return false;
+      const int holder = __ffs(holders) - 1;
+      const int block = holder * kWordBits + __ffs(__shfl_sync(kAllLanes, word_, holder)) - 1;
+      if (lane_index() == holder) word_ &= word_ - 1;
+      rows_left_ = warp_uniform(valid_in_block(queries, block));
+      row_ = block * kTileRows << queries.shift;
     }
     return true;
   }
@@ -73,8 +69,7 @@ class Walk {
   }
 
  private:
-  int first_word_ = -kWarpSize;
-  uint32_t word_ = 0;  // each lane holds one, less the blocks that are done
+  uint32_t word_;  // less the blocks that are done
   int row_ = 0, rows_left_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // Streams queries, their outputs' gradients and their statistics to a team that keeps keys.
 #pragma once
 
+#include "attention/active_queries.cuh"
 #include "wgmma/one_pass/pair_selection.cuh"
 #include "wgmma/one_pass/query_stats.cuh"
 
@@ -46,14 +47,15 @@ class QueryRing {
   VSA_DEVICE void load(const Backward& args, const Head& head, int pair, const TensorMap& queries,
                        const TensorMap& grad_out) {
     const PairSelection selection(args, head, pair);
+    const Tiling active = active_queries(args, head);
     const QueryStats* const stats = QueryStats::of(args, head);
     const auto take_step = [&](auto& walk) {
-      if (!walk.finds_chunk(args, selection)) return false;
+      if (!walk.finds_chunk(active)) return false;
       int rows[kWarps];
       uint32_t word = walk.kMembersServed << Label::kMembersShift;
 #pragma unroll
       for (int chunk = 0; chunk < kWarps; ++chunk) {
-        const bool exists = walk.finds_chunk(args, selection);
+        const bool exists = walk.finds_chunk(active);
         rows[chunk] = exists ? walk.row() : -1;
         word |= exists ? walk.valid_rows() << 8 * chunk : 0;
         walk.leave_chunk();
@@ -81,10 +83,10 @@ class QueryRing {
       return true;
     };
 
-    for (Walk<kBoth> both; take_step(both);) {
+    for (Walk<kBoth> both(selection, args.transposed.words); take_step(both);) {
     }
-    Walk<kFirst> first;
-    Walk<kSecond> second;
+    Walk<kFirst> first(selection, args.transposed.words);
+    Walk<kSecond> second(selection, args.transposed.words);
     for (bool goes_on = true; goes_on;) {
       goes_on = take_step(first);
       goes_on |= take_step(second);

@@ -4,32 +4,30 @@
 // step before, so that neither waits for the other.
 #pragma once
 
-#include "wgmma/one_pass/fixed_point.cuh"
+#include "wgmma/one_pass/borrowed.cuh"
 #include "wgmma/one_pass/pair_selection.cuh"
 
 namespace vsa::wgmma::one_pass {
 
 template <class T>
 class QuerySums {
-  static constexpr int kColumns = kDim / kMembers;
   using Keys = TileLayout<kDim>;
   using Square = TileLayout<kTileRows>;
 
  public:
-  using Part = Accumulator<kColumns>;
+  using Part = Accumulator<kHalfColumns>;
 
   struct alignas(Square::kAtomBytes) Tiles {
     char score_gradients[2][kMembers][Square::kBytes];
-    ChunkSums<kColumns> outgoing[kMembers][kWarps];
+    ChunkSums outgoing[kMembers][kWarps];
   };
 
   // `exchange` counts the warps of both members. It completes once a step, when each has written
   // that step's gradients and has read those of the step before.
   VSA_DEVICE QuerySums(Tiles& tiles, uint32_t exchange, uint32_t both_keys, int member,
-                       const Backward& args, const Batch& batch, const Head& head)
+                       const SumMaps& maps, float head_scale)
       : tiles_(tiles), exchange_(exchange), both_keys_(both_keys), member_(member),
-        sums_(batch.sums_of(args, head)),
-        head_scale_(head_scale(batch.scratch.surveys[head.flat])) {}
+        map_(maps.halves + member), head_scale_(head_scale) {}
 
   VSA_DEVICE int chunk() const { return chunk_; }
 
@@ -65,19 +63,16 @@ class QuerySums {
     const float scales[] = {inverse_norms_.x * head_scale_, inverse_norms_.y * head_scale_};
     const auto fixed = [&](int i) { return __float2int_rn(part[i] * scales[i / 2 % 2]); };
     auto& outgoing = tiles_.outgoing[member_][chunk_];
-    wait_for_ranges();
+    wait_for_boxes();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < kColumns / 2; i += 4) {
+    for (int i = 0; i < kHalfColumns / 2; i += 4) {
       outgoing.vectors[i / 4][lane_index()] = {fixed(i), fixed(i + 1), fixed(i + 2), fixed(i + 3)};
     }
     fence_async_proxy();
     __syncwarp();
     const int row = warp_uniform(row_);
-    if (row >= 0 && elect_one()) {
-      int4* const half = sums_[unsigned(row) / kChunkRows].vectors[member_ * kColumns / 8];
-      add_range(&half->x, shared_address(&outgoing), sizeof(outgoing));
-    }
+    if (row >= 0 && elect_one()) add_box(map_, row, shared_address(&outgoing));
   }
 
   // Notes the step that has just been taken.
@@ -106,7 +101,7 @@ class QuerySums {
   const uint32_t exchange_, both_keys_;
   const int member_;
   const int chunk_ = warp_uniform(thread_in_group() / kWarpSize);
-  ChunkSums<kDim>* const sums_;
+  const CUtensorMap* const map_;
   const float head_scale_;
   uint32_t parity_ = 0;
   Members members_ = kNobody;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attention/backward_queries.cuh"
-#include "wgmma/one_pass/fixed_point.cuh"
+#include "wgmma/one_pass/borrowed.cuh"
 #include "wgmma/one_pass/pair_selection.cuh"
 #include "wgmma/one_pass/query_stats.cuh"
 
@@ -26,12 +26,10 @@ __global__ void choose_heads_kernel(const __grid_constant__ Backward args, const
   }
   const int cost = kPairCost + both * kSharedCost + (first + second) * kLoneCost +
                    abs(first - second) * kWaitingCost;
-  const int saving = (100 * (2 * both + first + second) - cost) / 100;
-  __shared__ int savings[kWarps];
-  savings[threadIdx.x / kWarpSize] = __reduce_add_sync(kAllLanes, saving);
-  __syncthreads();
-  if (threadIdx.x > 0) return;
-  scratch.surveys[head.flat].is_skipped = savings[0] + savings[1] + savings[2] + savings[3] <= 0;
+  const bool gains = sum_over_block(100 * (2 * both + first + second) - cost) > 0.f;
+  if (threadIdx.x > 0 || (gains && head.flat != spare_head(args))) return;
+  scratch.skipped[head.flat] = 1;
+  scratch.left_over[head.flat] = !spare_goes_first(args);
 }
 
 // As load_operand, in fewer loads, but with the columns in another order.
@@ -70,7 +68,7 @@ VSA_DEVICE void raise(uint32_t& peak, uint32_t bits) {
 }
 
 template <class T>
-VSA_DEVICE void survey_keys(const Backward& args, const OwnTile& own, HeadSurvey& survey) {
+VSA_DEVICE void survey_keys(const Backward& args, const OwnTile& own, const OnePass& scratch) {
   Operand<kDim> k, v;
   load_shuffled(k, args.k, own);
   load_shuffled(v, args.v, own);
@@ -80,17 +78,18 @@ VSA_DEVICE void survey_keys(const Backward& args, const OwnTile& own, HeadSurvey
     const float2 x = unpack<T>(pair);
     key_peak = max(key_peak, max(magnitude_bits(x.x), magnitude_bits(x.y)));
   }
-  raise(survey.key_peak, key_peak);
-  raise(survey.value_peak,
+  raise(scratch.key_peaks[own.head.flat], key_peak);
+  raise(scratch.value_peaks[own.head.flat],
         max(magnitude_bits(row_norm<T>(v, 0)), magnitude_bits(row_norm<T>(v, 1))));
 }
 
 template <class T>
-VSA_DEVICE void survey_queries(const Backward& args, const OwnTile& own, HeadSurvey& survey) {
+VSA_DEVICE void survey_queries(const Backward& args, const OwnTile& own, const OnePass& scratch) {
   Operand<kDim> out, grad_out;
   load_shuffled(out, args.fine, own);
   load_shuffled(grad_out, args.grad_out, own);
   const RowStats<T, kDim> stats(args, own, out, grad_out);
+  note_active_queries<kDim>(args, own, grad_out);
   QueryStats& chunk = QueryStats::of(args, own.head)[own.index * kWarps + warp_index()];
   bool is_out_of_range = stats.has_large();
 #pragma unroll
@@ -103,23 +102,7 @@ VSA_DEVICE void survey_queries(const Backward& args, const OwnTile& own, HeadSur
                 has_gradient ? __frcp_rn(norm) : 0.f);
     }
   }
-  if (is_out_of_range) atomicMax(&survey.key_peak, magnitude_bits(INFINITY));
-}
-
-// A thread block takes a tile of queries or one of keys.
-template <class T>
-__global__ void __launch_bounds__(kThreads)
-    survey_kernel(const __grid_constant__ Backward args, const OnePass scratch) {
-  const int tiles = args.queries.tiles + args.keys.tiles;
-  const Head head(blockIdx.x / tiles, args.shape.heads);
-  HeadSurvey& survey = scratch.surveys[head.flat];
-  if (survey.is_skipped) return;
-  const int tile = blockIdx.x % tiles;
-  if (tile < args.queries.tiles) {
-    survey_queries<T>(args, OwnTile(head, args.queries, tile), survey);
-  } else {
-    survey_keys<T>(args, OwnTile(head, args.keys, tile - args.queries.tiles), survey);
-  }
+  if (is_out_of_range) atomicMax(scratch.key_peaks + own.head.flat, magnitude_bits(INFINITY));
 }
 
 }  // namespace vsa::wgmma::one_pass

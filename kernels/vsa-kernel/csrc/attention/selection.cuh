@@ -1,0 +1,23 @@
+// Reads a row of the selection.
+#pragma once
+
+#include "device/addressing.cuh"
+
+namespace vsa {
+
+VSA_DEVICE const uint32_t* selection_row(const Selection& selection, const Tiling& own_tiling,
+                                         const Head& head, int tile) {
+  const int64_t row = (int64_t{head.flat} * own_tiling.tiles + tile) >> own_tiling.shift;
+  return selection.bits + row * selection.words;
+}
+
+// All lanes of a warp call this.
+VSA_DEVICE int count_selected(const Selection& selection, const uint32_t* row) {
+  int blocks = 0;
+  for (int word = lane_index(); word < selection.words; word += kWarpSize) {
+    blocks += __popc(__ldg(row + word));
+  }
+  return __reduce_add_sync(kAllLanes, blocks);
+}
+
+}  // namespace vsa
