@@ -38,8 +38,8 @@ struct Weights {
   }
 };
 
-template <class T>
-VSA_DEVICE Weights weigh_step(const Engine<T, kDim>& engine, uint32_t k, uint32_t v,
+template <class T, class Keys>
+VSA_DEVICE Weights weigh_step(const Engine<T, kDim>& engine, const Keys& k, uint32_t v,
                               const QueryRing::Step& step, const QuerySums<T>& sums) {
   Accumulator<kTileRows> scores, gradients;
   const PerColumn shifts(step.stats, &QueryStats::shifts);
@@ -68,11 +68,11 @@ template <class T>
 VSA_DEVICE void run_member(const Backward& args, const OnePass& scratch, const SumMaps& maps,
                            GradientStorage<T>& shared, QueryRing& ring, const Head& head, int tile,
                            int member) {
-  using SharedTile = typename Engine<T, kDim>::SharedTile;
   const OwnTile own(head, args.keys, min(tile, args.keys.tiles - 1));
   const Engine<T, kDim> engine(own);
   const int valid_keys = warp_uniform(own.valid);
-  const SharedTile k(shared.keys[member], args.k, own), v(shared.values[member], args.v, own);
+  const typename Engine<T, kDim>::MirroredTile k(shared.keys[member], args.k, own);
+  const typename Engine<T, kDim>::SharedTile v(shared.values[member], args.v, own);
   QuerySums<T> sums(shared.sums, shared_address(&shared.exchange), shared_address(shared.keys),
                     member, maps, head_scale(scratch, head.flat));
   sums.tell_partner();
