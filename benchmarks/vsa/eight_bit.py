@@ -7,7 +7,7 @@ from importlib import import_module
 import vsa_kernel
 from torch import Tensor
 from vsa_kernel import _reference as reference
-from vsa_kernel._bench import Sample
+from vsa_kernel._first_head import FirstHead
 
 from . import calls, measure, names
 from .inputs import Inputs
@@ -27,7 +27,7 @@ def cudnn_fp8(inputs: Inputs) -> Callable[[], Sequence[Tensor]] | None:
     return lambda: [run(*arguments, sparse_block_size=block)[0]]
 
 
-def race(inputs: Inputs, sample: Sample) -> Iterator[Measurement]:
+def race(inputs: Inputs, expected: FirstHead) -> Iterator[Measurement]:
     shape, sizes, flops = inputs.shape, inputs.sizes, inputs.forward_flops
     qkv, lists = (inputs.q, inputs.k, inputs.v), inputs.lists(inputs.volume)
 
@@ -40,10 +40,10 @@ def race(inputs: Inputs, sample: Sample) -> Iterator[Measurement]:
             *qkv, sizes, sizes, shape.topk, shape.tile, inputs.gate, precision=precision
         )
 
-    check = partial(sample.check, output_limit=reference.EIGHT_BIT_TOLERANCE)
+    check = partial(expected.check, output_limit=reference.EIGHT_BIT_TOLERANCE)
     entries = [Entry(who, partial(sparse, p), flops, check=check) for who, p in _PRECISIONS.items()]
     if peer := cudnn_fp8(inputs):
-        check = partial(sample.check, output_limit=_SANE_ERROR)
+        check = partial(expected.check, output_limit=_SANE_ERROR)
         entries.append(Entry(names.CUDNN_FP8, peer, flops, check=check))
     yield from measure.race(names.SPARSE_8BIT, entries)
 

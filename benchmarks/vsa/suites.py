@@ -16,7 +16,7 @@ from typing import Any
 import torch
 import vsa_kernel
 from torch import Tensor
-from vsa_kernel._bench import Sample
+from vsa_kernel._first_head import FirstHead
 
 from . import calls, eight_bit, layers, measure, names, peers, verify
 from .inputs import SELECTIONS, SHAPES, VARIATIONS, Inputs, Shape
@@ -119,9 +119,13 @@ def time_shape(
     has_all = selection == "random" and inputs.volume == 64
     ours = [WGMMA, MMA] if has_all else [WGMMA]
     ours += [BACKEND] if has_all and shape.is_padded else []
-    sample = Sample((inputs.q, inputs.k, inputs.v), inputs.grad_out, inputs.indices, inputs.sizes)
-    yield from time_sparse(inputs, sample, ours + fastvideo + ([held] if has_all else []), has_all)
-    yield from eight_bit.race(inputs, sample)
+    expected = FirstHead(
+        (inputs.q, inputs.k, inputs.v), inputs.grad_out, inputs.indices, inputs.sizes
+    )
+    yield from time_sparse(
+        inputs, expected, ours + fastvideo + ([held] if has_all else []), has_all
+    )
+    yield from eight_bit.race(inputs, expected)
     if inputs.volume == 64:
         wholes = {c.name: (layers.whole(c.module, inputs), c.chosen) for c in ours + fastvideo}
         yield from time_layers("whole", wholes, inputs.tiled(), inputs.forward_flops)
@@ -138,7 +142,7 @@ def time_shape(
 
 
 def time_sparse(
-    inputs: Inputs, sample: Sample, contenders: list[Contender], with_yardsticks: bool
+    inputs: Inputs, expected: FirstHead, contenders: list[Contender], with_yardsticks: bool
 ) -> Iterator[Measurement]:
     races: dict[str, list[Entry]] = defaultdict(list)
 
@@ -151,9 +155,9 @@ def time_sparse(
     for contender in contenders:
         with contender.chosen() as module:
             passes = calls.from_indices(module, inputs)
-        enter(contender.name, passes, flops, chosen=contender.chosen, check=sample.check)
+        enter(contender.name, passes, flops, chosen=contender.chosen, check=expected.check)
     for who, passes in calls.cudnn(inputs).items():
-        enter(who, passes, flops, check=sample.check)
+        enter(who, passes, flops, check=expected.check)
     if with_yardsticks:
         enter(names.FLEX, calls.flex(inputs), flops)
         shape, tokens = inputs.shape, int(inputs.valid.sum())

@@ -15,6 +15,8 @@ from vortex_topk._archtable.kernel import bench
 from vortex_topk._archtable.kernel.selfcheck import WrongResult
 from vortex_topk._dispatch import DISPATCH
 from vsa_kernel import _bench as vsa_bench
+from vsa_kernel._archtable.kernel.selfcheck import WrongResult as VsaWrongResult
+from vsa_kernel._first_head import FirstHead
 
 CPU = torch.device("cpu")
 PACKAGES = ("vortex_topk", "vsa_kernel")
@@ -80,8 +82,15 @@ def test_the_attention_cases_tell_right_from_wrong():
     for case in vsa_bench._passes("small", (5, 8, 30), 3, CPU, torch.bfloat16):
         *right, last = case.ours()
         case.check([*right, last])
-        with pytest.raises(vsa_bench.WrongResult, match="relative error"):
+        with pytest.raises(VsaWrongResult, match="relative error"):
             case.check([*right, 1.03 * last])
+
+
+def test_the_attention_reference_leaves_what_is_timed_as_it_is():
+    tensors = torch.randn(4, 1, 2, 64 * 20, 64).bfloat16()
+    before = tensors.clone()
+    FirstHead(tensors[:3], tensors[3], torch.zeros(1, 2, 20, 1), torch.full((20,), 64))
+    assert torch.equal(tensors, before)
 
 
 @pytest.mark.parametrize("name", PACKAGES)

@@ -11,57 +11,12 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from . import _reference as reference
 from ._archtable.kernel.bench import Call, Case
-from ._archtable.kernel.selfcheck import WrongResult
 from ._attention import block_sparse_attn_from_indices
+from ._first_head import FirstHead
 from ._tiling import build_vsa_metadata
 
 _HEADS, _DIM = 12, 128
 _SHAPES = {"Wan 1.3B 480p": ((21, 30, 52), 125), "no padding, short lists": ((20, 32, 52), 52)}
-_SAMPLED_TOKENS = 768
-
-
-class Sample:
-    """The fp32 reference for some query blocks of the last head.
-
-    It zeroes that head's `grad_out` elsewhere, so that they determine grad_k and grad_v too.
-    """
-
-    def __init__(
-        self, qkv: Sequence[Tensor], grad_out: Tensor, indices: Tensor, sizes: Tensor
-    ) -> None:
-        q, k, v = (x[:, -1:] for x in qkv)
-        count, volume, device = len(sizes), k.shape[2] // len(sizes), k.device
-        blocks = torch.linspace(0, count - 1, min(_SAMPLED_TOKENS // volume, count)).long()
-        rows = torch.arange(count * volume).view(count, volume)[blocks].flatten().to(device)
-        kept = grad_out[:, -1:, rows]
-        grad_out[:, -1:] = 0
-        grad_out[:, -1:, rows] = kept
-
-        block_map = torch.zeros(len(q), 1, len(blocks), count, dtype=torch.bool, device=device)
-        block_map.scatter_(-1, indices[:, -1:, blocks].long(), True)
-        q, k, v = leaves = [x.float().requires_grad_() for x in (q[:, :, rows], k, v)]
-        out, _ = reference.block_sparse_attn(q, k, v, block_map, sizes, volume)
-        with torch.autograd.set_multithreading_enabled(False):  # or cuBLAS warns of a new thread
-            grad_q, grad_k, grad_v = torch.autograd.grad(out, leaves, kept.float())
-        keys = reference.valid_tokens(sizes, volume)  # some peers leave junk in the padding
-        self._expected = {
-            "out": (rows, out.detach()),
-            "grad_q": (rows, grad_q),
-            "grad_k": (keys, grad_k[:, :, keys]),
-            "grad_v": (keys, grad_v[:, :, keys]),
-        }
-
-    def check(
-        self, results: Sequence[Tensor], output_limit: float = reference.OUTPUT_TOLERANCE
-    ) -> dict[str, float]:
-        """The relative errors of the output, and of the gradients if they follow it."""
-        errors = {}
-        for (name, (at, expected)), actual in zip(self._expected.items(), results, strict=False):
-            errors[name] = error = reference.relative_error(actual[:, -1:, at], expected)
-            limit = output_limit if name == "out" else reference.GRADIENT_TOLERANCE
-            if error >= limit:
-                raise WrongResult(f"{name} has a relative error of {error:.3g}, above {limit}")
-        return errors
 
 
 def cases(device: torch.device) -> Iterator[Case]:
@@ -79,7 +34,7 @@ def _passes(
     scores = torch.rand(1, _HEADS, len(sizes), len(sizes), device=device)
     indices = scores.topk(topk).indices.sort().values.int()
     lists = indices, torch.full_like(indices[..., 0], topk), sizes
-    sample = Sample(qkv, grad_out, indices, sizes)
+    expected = FirstHead(qkv, grad_out, indices, sizes)
     valid = reference.valid_tokens(sizes, 64)
     *dense_qkv, dense_grad_out = (x[:, :, valid] for x in (*qkv, grad_out))
 
@@ -97,7 +52,7 @@ def _passes(
         yield Case(
             f"{name}, {what}",
             partial(run, ours, qkv, grad_out),
-            sample.check,
+            expected.check,
             {who: partial(run, peer, qkv, grad_out) for who, peer in peers.items()},
             {"PyTorch, dense": dense},
         )
