@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from . import _one_pass as one_pass
 from . import _reference as reference
 from . import (
     block_sparse_attn,
@@ -17,11 +18,13 @@ from . import (
     video_sparse_attn_raster,
 )
 from ._archtable.kernel import run, selfcheck
+from ._backend import TILE
 from ._bench import cases
 from ._checks import HEAD_DIMS, VOLUMES
 from ._dispatch import DISPATCH, UNDER_RUN
 from ._dropin import precision
 from ._eight_bit import HEAD_DIM
+from ._first_head import FirstHead
 
 _NAMES = ("the output", "grad_q", "grad_k", "grad_v", "the gate's gradient")
 _RUN = "Run a command, and all its workers, with vsa_kernel behind fastvideo_kernel and vsa."
@@ -35,7 +38,9 @@ def check(device: torch.device) -> None:
                 _check_layer(device, dtype, dim, volume)
             _check_raster(device, dtype, dim)
         if DISPATCH.backend(device) == "wgmma":
-            _check_8bit(device, dtype)
+            for volume in VOLUMES:
+                _check_8bit(device, dtype, volume)
+            _check_one_pass(device, dtype)
     _check_sparse(device)
 
 
@@ -68,13 +73,26 @@ def _check_sparse(device: torch.device) -> None:
     _compare(actual, expected, "from lists, ")
 
 
-def _check_8bit(device: torch.device, dtype: torch.dtype) -> None:
-    sizes = torch.tensor([64, 16, 64, 40, 64] * 3, device=device)
-    q, k, v = torch.randn(3, 1, 1, 64 * len(sizes), HEAD_DIM).to(device, dtype)
+def _check_8bit(device: torch.device, dtype: torch.dtype, volume: int) -> None:
+    sizes = torch.tensor([64, 16, 64, 40, 64] * 3, device=device) * (volume // 64)
+    q, k, v = torch.randn(3, 1, 1, volume * len(sizes), HEAD_DIM).to(device, dtype)
     block_map = torch.rand(1, 1, len(sizes), len(sizes)).to(device) < 0.7
-    expected = reference.block_sparse_attn(q, k, v, block_map, sizes)[:1]
-    actual = block_sparse_attn(q, k, v, block_map, sizes, precision="8bit")[:1]
+    expected = reference.block_sparse_attn(q, k, v, block_map, sizes, volume)[:1]
+    actual = block_sparse_attn(q, k, v, block_map, sizes, block_size=volume, precision="8bit")[:1]
     _compare(actual, expected, "in 8 bits, ", reference.EIGHT_BIT_TOLERANCE)
+
+
+def _check_one_pass(device: torch.device, dtype: torch.dtype) -> None:
+    """A call large enough for Hopper's backward pass in one kernel."""
+    heads, length, volume = one_pass.FEWEST_HEADS, one_pass.FEWEST_KEY_TILES * TILE, 2 * TILE
+    sizes = torch.tensor([volume, 100] * (length // volume // 2), device=device)
+    *qkv, grad_out = torch.randn(4, 1, heads, length, HEAD_DIM, dtype=dtype, device=device)
+    scores = torch.rand(1, heads, len(sizes), len(sizes), device=device)
+    indices = scores.topk(one_pass.SHORTEST_LIST).indices
+    lists = indices, torch.full_like(indices[..., 0], indices.shape[3])
+    q, k, v = (x.requires_grad_() for x in qkv)
+    out, _ = block_sparse_attn_from_indices(q, k, v, *lists, sizes, block_size=volume)
+    FirstHead(qkv, grad_out, indices, sizes).check([out, *torch.autograd.grad(out, qkv, grad_out)])
 
 
 def _check_raster(device: torch.device, dtype: torch.dtype, dim: int) -> None:
