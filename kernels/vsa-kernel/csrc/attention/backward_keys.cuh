@@ -84,9 +84,10 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   if constexpr (Engine::kIsAsynchronous) shared.silence.prepare();
   Accumulator<kDim> grad_k = {}, grad_v = {};
   Headroom<T> headroom;
+  const Tiling active = active_queries(args, own.head);
 
   for (;;) {
-    while (list.next(active_queries(args, own.head))) {
+    while (list.next(active)) {
       ring.start();
       if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
