@@ -40,7 +40,7 @@ def left_over(monkeypatch):
 
 @pytest.fixture
 def make(left_over, monkeypatch):
-    """Small cases whose neighbouring keys share most of their queries."""
+    """Small cases whose pairs of keys share most of their queries."""
     monkeypatch.setattr(one_pass, "SHORTEST_LIST", 0)
     monkeypatch.setattr(one_pass, "FEWEST_KEY_TILES", 0)
     monkeypatch.setattr(one_pass, "FEWEST_HEADS", 2)
@@ -79,6 +79,38 @@ def test_a_layer_with_ragged_queries(make, left_over, volume):
     case = with_every_block(make([volume - 7] * len(q_sizes), q_sizes, volume=volume))
     assert_matches(run_video(case, len(q_sizes)), expect_video(case))
     assert not any(left_over())
+
+
+def with_twins(case, strides):
+    """In each head, keys are selected at random, but alike where its stride would pair them."""
+    keys = torch.arange(len(case.k_sizes), device="cuda")
+    for selected, stride in zip(case.block_map[0], strides, strict=False):
+        in_whole_runs = keys < len(keys) // (2 * stride) * 2 * stride
+        twins = torch.where(in_whole_runs, keys - keys // stride % 2 * stride, keys - keys % 2)
+        selected.copy_(selected[:, twins])
+    return case
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("blocks", [60, 61])
+def test_each_head_pairs_its_keys_at_its_own_stride(make, left_over, blocks):
+    """Neighbours share too little for the one kernel, as the head without twins shows."""
+    sizes = ([64, 64, 40] * 21)[:blocks]
+    case = with_twins(make(sizes, sizes, heads=7, density=0.4), [1, 2, 7, 13, 30])
+    assert_matches(run_sparse(case), expect_sparse(case))
+    assert left_over() == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("heads", [5, 6, 9])
+def test_heads_of_both_forms_run_side_by_side_without_harm(make, left_over, monkeypatch, heads):
+    sizes = [64] * 400
+    case = with_twins(make(sizes, sizes, heads=heads, density=0.15), [20] * heads)
+    case.block_map[0, 1::3] = torch.rand_like(case.block_map[0, 1::3], dtype=torch.float32) < 0.15
+    actual = run_sparse(case)
+    assert left_over() == [head % 3 == 1 for head in range(heads - 1)]
+    assert_identical(run_sparse(case), actual)
+    for name, expected in in_two_kernels(monkeypatch, run_sparse, case).items():
+        assert reference.relative_error(actual[name], expected) < 1e-3, name
 
 
 @pytest.mark.parametrize("batch", [1, 2])
@@ -126,15 +158,21 @@ def test_the_same_bits_on_every_run_and_whatever_the_padding(make, left_over):
         assert_identical(run_video(case, 300), first)
 
 
-@pytest.mark.parametrize(("volume", "queries"), one_pass.MOST_QUERIES.items())
-def test_the_longest_sequences_that_it_takes(make, left_over, monkeypatch, volume, queries):
-    sizes = [volume] * (queries // volume)
+@pytest.mark.parametrize("volume", [64, 128, 256])
+def test_the_longest_sequences_that_it_takes(make, left_over, monkeypatch, volume):
+    sizes = [volume] * (one_pass.MOST_QUERIES // volume)
     case = make(sizes, sizes, heads=2, volume=volume)
     case.block_map[:, :, 40:-40] = False
     run = partial(run_sparse, case, partial(vsa_kernel.block_sparse_attn, block_size=volume))
     actual = run()
     assert left_over() == [False]
     assert_matches(actual, in_two_kernels(monkeypatch, run))
+
+
+@pytest.mark.parametrize(("blocks", "is_left"), [(768, False), (769, True)])
+def test_pairs_must_share_more_once_the_sums_outgrow_the_cache(make, left_over, blocks, is_left):
+    run_sparse(make([64] * blocks, [64] * blocks, heads=2, density=0.7))
+    assert left_over() == [is_left]
 
 
 def test_rows_without_a_gradient_do_not_count_as_imprecise(make, left_over):
@@ -146,7 +184,7 @@ def test_rows_without_a_gradient_do_not_count_as_imprecise(make, left_over):
     assert not any(left_over())
 
 
-def unrelated_neighbours(case):
+def unrelated_selections(case):
     case.block_map[0, 1] = torch.rand_like(case.block_map[0, 1], dtype=torch.float32) < 0.2
 
 
@@ -189,7 +227,7 @@ def scores_gradients_past_fp16(case):
 @pytest.mark.parametrize(
     ("spoil", "dtype"),
     [
-        (unrelated_neighbours, torch.bfloat16),
+        (unrelated_selections, torch.bfloat16),
         (a_loud_value_that_nobody_selects, torch.bfloat16),
         (large_logits, torch.bfloat16),
         (a_tiny_gradient, torch.bfloat16),

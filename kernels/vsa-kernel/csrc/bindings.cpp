@@ -170,7 +170,8 @@ void attend_backward_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor
     const int heads = size(*one_pass, 1);
     const OnePass scratch{data<int>(one_pass), data<int>(one_pass) + heads,
                           data<uint32_t>(one_pass) + 2 * heads,
-                          data<uint32_t>(one_pass) + 3 * heads};
+                          data<uint32_t>(one_pass) + 3 * heads,
+                          data<uint32_t>(one_pass) + 4 * heads};
     return wgmma::backward_in_one_pass(args, scratch, device.stream);
   }
 #endif

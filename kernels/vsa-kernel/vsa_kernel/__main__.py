@@ -84,14 +84,14 @@ def _check_8bit(device: torch.device, dtype: torch.dtype, volume: int) -> None:
 
 def _check_one_pass(device: torch.device, dtype: torch.dtype) -> None:
     """A call large enough for Hopper's backward pass in one kernel."""
-    heads, length, volume = one_pass.FEWEST_HEADS, one_pass.FEWEST_KEY_TILES * TILE, 2 * TILE
-    sizes = torch.tensor([volume, 100] * (length // volume // 2), device=device)
-    *qkv, grad_out = torch.randn(4, 1, heads, length, HEAD_DIM, dtype=dtype, device=device)
-    scores = torch.rand(1, heads, len(sizes), len(sizes), device=device)
-    indices = scores.topk(one_pass.SHORTEST_LIST).indices
+    heads, blocks = one_pass.FEWEST_HEADS, one_pass.FEWEST_KEY_TILES
+    sizes = torch.tensor([TILE, 50] * (blocks // 2), device=device)
+    *qkv, grad_out = torch.randn(4, 1, heads, blocks * TILE, HEAD_DIM, dtype=dtype, device=device)
+    scores_of_a_frame = torch.rand(1, heads, blocks, blocks // 2, device=device)
+    indices = scores_of_a_frame.repeat(1, 1, 1, 2).topk(2 * one_pass.SHORTEST_LIST).indices
     lists = indices, torch.full_like(indices[..., 0], indices.shape[3])
     q, k, v = (x.requires_grad_() for x in qkv)
-    out, _ = block_sparse_attn_from_indices(q, k, v, *lists, sizes, block_size=volume)
+    out, _ = block_sparse_attn_from_indices(q, k, v, *lists, sizes)
     FirstHead(qkv, grad_out, indices, sizes).check([out, *torch.autograd.grad(out, qkv, grad_out)])
 
 
@@ -118,14 +118,9 @@ def _compare(
     when: str,
     output_limit: float = reference.OUTPUT_TOLERANCE,
 ) -> None:
-    dtype, dim = actual[0].dtype, actual[0].shape[3]
     limits = (output_limit, *[reference.GRADIENT_TOLERANCE] * 4)
     for name, got, wanted, limit in zip(_NAMES, actual, expected, limits, strict=False):
-        if (error := reference.relative_error(got, wanted)) >= limit:
-            raise selfcheck.WrongResult(
-                f"{when}{name} has a relative error of {error:.3g} in {dtype} with head dimension "
-                f"{dim}, and the limit is {limit}"
-            )
+        reference.error_within(limit, got, wanted, when + name)
 
 
 if __name__ == "__main__":

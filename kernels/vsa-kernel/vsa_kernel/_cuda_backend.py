@@ -105,6 +105,7 @@ class CudaBackend:
     ) -> None:
         may_take_one_pass = self.group == Group.WGMMA and only_heads is None
         scratch = one_pass.scratch_for(attention) if may_take_one_pass else None
+        more_stats = 0 if scratch is None else one_pass.STATS_OF_QUERY * lse.shape[2]
         _kernels.attend_backward(
             *self._arguments(attention),
             order,
@@ -114,7 +115,7 @@ class CudaBackend:
             lse.contiguous(),
             readable(grad_out),
             *(pooled_grads or (None, None, None)),
-            lse.new_empty(*lse.shape, 2 if scratch is None else 3),
+            lse.new_empty(2 * lse.numel() + more_stats),
             lse.new_zeros(lse.shape[:2], dtype=torch.int32),
             _active_sizes(attention),
             *grads,

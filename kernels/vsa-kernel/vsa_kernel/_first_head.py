@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from . import _reference as reference
-from ._archtable.kernel.selfcheck import WrongResult
 
 _SLAB_TOKENS = 768
 _GRADIENTS = ("grad_q", "grad_k", "grad_v")
@@ -45,8 +44,8 @@ class FirstHead:
         for (name, expected), actual in zip(self._expected.items(), results, strict=False):
             # Some peers leave junk in the keys' padding.
             at = self._keys if name in ("grad_k", "grad_v") else slice(None)
-            errors[name] = error = reference.relative_error(actual[:, :1, at], expected[:, :, at])
             limit = output_limit if name == "out" else reference.GRADIENT_TOLERANCE
-            if error >= limit:
-                raise WrongResult(f"{name} has a relative error of {error:.3g}, above {limit}")
+            errors[name] = reference.error_within(
+                limit, actual[:, :1, at], expected[:, :, at], name
+            )
         return errors

@@ -9,8 +9,8 @@ _HEAD_DIM = 128
 SHORTEST_LIST = 32  # in tiles
 FEWEST_KEY_TILES = 256  # a launch takes one head, which must fill the GPU
 FEWEST_HEADS = 5  # one lends its memory, and the others overlap in two streams
-# By block volume. Past these, too many of a head's sums fall out of L2.
-MOST_QUERIES = {64: 49_152, 128: 98_304, 256: 98_304}
+MOST_QUERIES = 98_304  # past this, too many of a head's sums fall out of L2
+STATS_OF_QUERY = 12  # three numbers, for four heads at a time
 
 
 def scratch_for(attention: Attention) -> Tensor | None:
@@ -23,6 +23,6 @@ def scratch_for(attention: Attention) -> Tensor | None:
         and attention.most_selected * volume >= SHORTEST_LIST * TILE
         and batch * heads >= FEWEST_HEADS
         and keys >= FEWEST_KEY_TILES * TILE
-        and 0 < queries <= min(keys, MOST_QUERIES[volume])
+        and 0 < queries <= min(keys, MOST_QUERIES)
     )
-    return attention.q.new_zeros(4, batch * heads, dtype=torch.int32) if is_tried else None
+    return attention.q.new_zeros(5, batch * heads, dtype=torch.int32) if is_tried else None

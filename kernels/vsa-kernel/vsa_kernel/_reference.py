@@ -6,6 +6,8 @@ It shares no code with the backends, which the self-check and the tests compare 
 import torch
 from torch import Tensor
 
+from ._archtable.kernel.selfcheck import WrongResult
+
 OUTPUT_TOLERANCE = 1e-2
 GRADIENT_TOLERANCE = 2e-2
 EIGHT_BIT_TOLERANCE = 5e-2
@@ -16,6 +18,16 @@ def relative_error(actual: Tensor, expected: Tensor) -> float:
     expected = expected.detach().double()
     error = float((actual.detach().double() - expected).norm() / expected.norm().clamp(min=1e-30))
     return error if error == error else float("inf")
+
+
+def error_within(limit: float, actual: Tensor, expected: Tensor, name: str) -> float:
+    """The relative error, or WrongResult if it reaches the limit."""
+    if (error := relative_error(actual, expected)) >= limit:
+        raise WrongResult(
+            f"{name} has a relative error of {error:.3g} in {actual.dtype} with head dimension "
+            f"{actual.shape[-1]}, and the limit is {limit}"
+        )
+    return error
 
 
 def valid_tokens(sizes: Tensor, volume: int) -> Tensor:

@@ -11,19 +11,25 @@ VSA_DEVICE int* active_sizes(const Backward& args, const Head& head) {
   return args.active_sizes + (int64_t{head.flat} * args.queries.tiles >> args.queries.shift);
 }
 
+// All lanes of a warp call this, for rows of the same chunk.
+VSA_DEVICE void note_active_chunk(const Backward& args, const Head& head, int chunk,
+                                  bool has_gradient) {
+  if (!args.active_sizes || !__any_sync(kAllLanes, has_gradient) || lane_index() > 0) return;
+  const int block = chunk / kWarps >> args.queries.shift;
+  const int chunks_before = chunk - (block * kWarps << args.queries.shift);
+  atomicMax(active_sizes(args, head) + block, (chunks_before + 1) * kChunkRows);
+}
+
 // Each warp notes its chunk, unless the whole of its gradient is zero.
 template <int kDim>
 VSA_DEVICE void note_active_queries(const Backward& args, const OwnTile& own,
                                     const Operand<kDim>& grad_out) {
-  if (!args.active_sizes) return;
   constexpr uint32_t kAllButSigns = 0x7fff7fff;
   uint32_t bits = 0;
 #pragma unroll
   for (uint32_t pair : grad_out) bits |= pair;
-  if (!__any_sync(kAllLanes, bits & kAllButSigns) || lane_index() > 0) return;
-  const int tiles_before = own.index - (own.block << args.queries.shift);
-  atomicMax(active_sizes(args, own.head) + own.block,
-            tiles_before * kTileRows + fragment_row(0) + kChunkRows);
+  note_active_chunk(args, own.head, own.index * kWarps + threadIdx.x / kWarpSize,
+                    bits & kAllButSigns);
 }
 
 VSA_DEVICE Tiling active_queries(const Backward& args, const Head& head) {

@@ -120,6 +120,15 @@ VSA_DEVICE Value load_now(const Value& shared) {
   return value;
 }
 
+// The first of these to reach a row of 256 bytes brings all of it to L2.
+VSA_DEVICE uint4 load_and_prefetch(const uint4* global) {
+  uint4 vector;
+  asm("ld.global.nc.L2::256B.v4.b32 {%0, %1, %2, %3}, [%4];"
+      : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
+      : "l"(global));
+  return vector;
+}
+
 // Adds to the box of a 2-D map that starts at (0, row).
 VSA_DEVICE void add_box(const CUtensorMap* map, int row, uint32_t shared) {
   asm volatile(

@@ -1,10 +1,11 @@
-// The backward pass in one kernel, for heads whose neighbouring keys are selected by the same
-// queries. Other heads, and those whose numbers do not suit fixed point, go to the two kernels.
+// The backward pass in one kernel, for heads whose keys pair up into tiles that the same queries
+// select. Other heads, and those whose numbers do not suit fixed point, go to the two kernels.
 //
 // A launch takes one head, so that its sums fit in borrowed memory. Two streams take turns, and
 // each fills the multiprocessors that the other's last teams leave idle.
 #include <map>
 
+#include "wgmma/one_pass/choice.cuh"
 #include "wgmma/one_pass/finish.cuh"
 #include "wgmma/one_pass/gradients.cuh"
 #include "wgmma/one_pass/survey.cuh"
@@ -24,11 +25,11 @@ __global__ void __launch_bounds__(kThreads)
   const bool has_queries = tile < args.queries.tiles;
   if (is_tried(done.head) && has_queries) finish_tile<T>(args, scratch, done);
   if (!is_tried(next.head)) return;
-  const Head head(next.head, args.shape.heads);
-  survey_keys<T>(args, OwnTile(head, args.keys, tile), scratch);
-  if (!has_queries) return;
-  survey_queries<T>(args, OwnTile(head, args.queries, tile), scratch);
-  next.clear(tile * kWarps + warp_index());
+  if (has_queries) next.clear(tile * kWarps + warp_index());
+  const bool teams_have_surveyed = done.head >= 0 && head_scale(scratch, done.head) != 0.f;
+  if (teams_have_surveyed) return;
+  survey<T>(args, scratch, next.head, tile * kTileRows, (tile + 1) * kTileRows, warp_index(),
+            kWarps);
 }
 
 // One for each stream that calls, so that streams stay independent, in a graph's capture too.
@@ -50,16 +51,18 @@ void order_streams(cudaStream_t first, cudaStream_t second) {
   kernels::check_cuda(cudaEventDestroy(event), "freeing an event");
 }
 
-void in_two_kernels(Backward args, const int* heads, cudaStream_t stream) {
+Backward for_heads(Backward args, const int* heads) {
   args.only_heads = heads;
-  backward(args, stream);
+  return args;
 }
 
 template <class T>
 void run(const Backward& args, const OnePass& scratch, cudaStream_t stream) {
-  const int heads = args.shape.batch * args.shape.heads;
-  launch(choose_heads_kernel, {heads}, stream, args, scratch);
-  if (spare_goes_first(args)) in_two_kernels(args, scratch.skipped, stream);
+  const int64_t trials = int64_t{spare_head(args)} * strides_to_try(args);
+  launch_warps(try_strides_kernel, trials, stream, args, scratch);
+  launch(choose_heads_kernel, {head_count(args)}, stream, args, scratch);
+  const Backward skipped = for_heads(args, scratch.skipped);
+  if (spare_goes_first(args)) backward(skipped, stream);
 
   const TensorMap queries = map_tensor<kDim>(args.q, args.shape, args.queries);
   const TensorMap grad_out = map_tensor<kDim>(args.grad_out, args.shape, args.queries);
@@ -74,8 +77,17 @@ void run(const Backward& args, const OnePass& scratch, cudaStream_t stream) {
     launch(team_gradient_kernel<T>, team::grid_of<GradientStorage<T>>(pairs_in_head(args)), lane,
            args, scratch, head, maps, queries, grad_out);
   }
+
+  const cudaStream_t early = lanes[spare_head(args) % kLanes];
+  const cudaStream_t late = lanes[(spare_head(args) + 1) % kLanes];
+  order_streams(early, late);
+  if (!spare_goes_first(args)) {
+    query_gradient(skipped, early);  // not on loan, so it can fill the last teams' gaps
+    order_streams(late, early);
+    key_gradients(skipped, early);
+  }
+  backward(for_heads(args, scratch.left_over), late);
   order_streams(lanes[1], lanes[0]);
-  in_two_kernels(args, scratch.left_over, stream);
 }
 
 }  // namespace

@@ -15,9 +15,11 @@ constexpr int kLanes = 2;  // heads that are in progress at once
 constexpr int kHalfColumns = kDim / 2;
 constexpr int kVectors = kHalfColumns / 8;  // that a thread holds of a half
 
-__host__ __device__ inline int spare_head(const Backward& args) {
-  return args.shape.batch * args.shape.heads - 1;
+__host__ __device__ inline int head_count(const Backward& args) {
+  return args.shape.batch * args.shape.heads;
 }
+
+__host__ __device__ inline int spare_head(const Backward& args) { return head_count(args) - 1; }
 
 __host__ __device__ inline bool spare_goes_first(const Backward& args) { return args.grad_q.order; }
 

@@ -5,6 +5,7 @@
 #include "attention/epilogue.cuh"
 #include "wgmma/one_pass/query_ring.cuh"
 #include "wgmma/one_pass/query_sums.cuh"
+#include "wgmma/one_pass/survey.cuh"
 
 namespace vsa::wgmma::one_pass {
 
@@ -130,6 +131,7 @@ __global__ void __launch_bounds__(team::kTeamThreads, 1)
                          const __grid_constant__ TensorMap grad_out) {
   if (head_scale(scratch, flat_head) == 0.f) return;
   const Head head(flat_head, args.shape.heads);
+  const Pairing pairing = Pairing::of(args, scratch, head);
   const int pair = blockIdx.x;
 
   auto& shared = dynamic_storage<GradientStorage<T>>();
@@ -138,10 +140,18 @@ __global__ void __launch_bounds__(team::kTeamThreads, 1)
   const int member = team::role();
   if (member == team::kLoader) {
     Budget::give_up();
-    if (warp_index() == 0) ring.load(args, head, pair, queries, grad_out);
+    const int next_head = flat_head + kLanes;
+    if (warp_index() == 0) {
+      ring.load(args, head, {args, head, pairing, pair}, queries, grad_out);
+    } else if (next_head < spare_head(args) && !scratch.skipped[next_head]) {
+      constexpr int kRows = kMembers * kTileRows;
+      survey<T>(args, scratch, next_head, pair * kRows, (pair + 1) * kRows, warp_index() - 1,
+                kWarps - 1);
+    }
   } else {
     Budget::claim();
-    run_member(args, scratch, maps, shared, ring, head, pair * kMembers + member, member);
+    const int tile = warp_uniform(pairing.tile(pair, member));
+    run_member(args, scratch, maps, shared, ring, head, tile, member);
   }
 }
 

@@ -1,25 +1,19 @@
 // Which queries selected a team's two tiles of keys: the first, the second, or both.
 #pragma once
 
-#include "wgmma/team/team.cuh"
+#include "wgmma/one_pass/pairing.cuh"
 
 namespace vsa::wgmma::one_pass {
-
-using team::kMembers;
 
 // A set of members, a bit for each.
 enum Members { kNobody = 0, kFirst = 1, kSecond = 2, kBoth = 3 };
 
-__host__ __device__ inline int pairs_in_head(const Backward& args) {
-  return ceil_div(args.keys.tiles, kMembers);
-}
-
 class PairSelection {
  public:
-  VSA_DEVICE PairSelection(const Backward& args, const Head& head, int pair) {
+  VSA_DEVICE PairSelection(const Backward& args, const Head& head, Pairing pairing, int pair) {
 #pragma unroll
     for (int member = 0; member < kMembers; ++member) {
-      const int tile = pair * kMembers + member;
+      const int tile = pairing.tile(pair, member);
       if (tile >= args.keys.tiles || valid_in_tile(args.keys, tile) == 0) continue;
       rows_[member] = selection_row(args.transposed, args.keys, head, tile);
     }
@@ -37,23 +31,26 @@ class PairSelection {
 };
 
 // A warp's walk over the chunks of those blocks. There is no shared memory left for a list, so
-// each lane holds one word of the selection.
+// each lane holds two words of the selection.
 template <Members kWho>
 class Walk {
  public:
   static constexpr Members kMembersServed = kWho;
 
-  VSA_DEVICE Walk(const PairSelection& selection, int words)
-      : word_(lane_index() < words ? selection.word(kWho, lane_index()) : 0) {}
+  VSA_DEVICE Walk(const PairSelection& selection, int words) {
+    const auto word = [&](int index) { return index < words ? selection.word(kWho, index) : 0; };
+    blocks_ = word(2 * lane_index()) | uint64_t{word(2 * lane_index() + 1)} << kWordBits;
+  }
 
   // Moves to the next valid chunk, unless it stands at one.
   VSA_DEVICE bool finds_chunk(const Tiling& queries) {
     while (rows_left_ <= 0) {
-      const uint32_t holders = __ballot_sync(kAllLanes, word_);
+      const uint32_t holders = __ballot_sync(kAllLanes, blocks_ != 0);
       if (!holders) return false;
       const int holder = __ffs(holders) - 1;
-      const int block = holder * kWordBits + __ffs(__shfl_sync(kAllLanes, word_, holder)) - 1;
-      if (lane_index() == holder) word_ &= word_ - 1;
+      const int bit = __shfl_sync(kAllLanes, __ffsll(blocks_) - 1, holder);
+      const int block = holder * 2 * kWordBits + bit;
+      if (lane_index() == holder) blocks_ &= blocks_ - 1;
       rows_left_ = warp_uniform(valid_in_block(queries, block));
       row_ = block * kTileRows << queries.shift;
     }
@@ -69,7 +66,7 @@ class Walk {
   }
 
  private:
-  uint32_t word_;  // less the blocks that are done
+  uint64_t blocks_;  // less those that are done
   int row_ = 0, rows_left_ = 0;
 };
 

@@ -44,9 +44,8 @@ class QueryRing {
       : tiles_(tiles), storage_(storage), slots_(storage.slots, 1) {}
 
   // The whole work of one loading warp. Steps for one member alternate, so that both stay busy.
-  VSA_DEVICE void load(const Backward& args, const Head& head, int pair, const TensorMap& queries,
-                       const TensorMap& grad_out) {
-    const PairSelection selection(args, head, pair);
+  VSA_DEVICE void load(const Backward& args, const Head& head, const PairSelection& selection,
+                       const TensorMap& queries, const TensorMap& grad_out) {
     const Tiling active = active_queries(args, head);
     const QueryStats* const stats = QueryStats::of(args, head);
     const auto take_step = [&](auto& walk) {

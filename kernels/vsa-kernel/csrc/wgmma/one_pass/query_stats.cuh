@@ -1,10 +1,12 @@
 // What a team needs to know of each query, laid out so that a thread reads it in few loads.
 #pragma once
 
-#include "attention/tile.cuh"
-#include "wgmma/ptx.cuh"
+#include "attention/pipeline.cuh"
+#include "wgmma/one_pass/borrowed.cuh"
 
 namespace vsa::wgmma::one_pass {
+
+constexpr int kHeadsWithStats = 2 * kLanes;  // those in progress, and those being surveyed
 
 // Of one chunk. `shifts` and `dots` are as in ChunkStats.
 struct alignas(16) QueryStats {
@@ -12,14 +14,16 @@ struct alignas(16) QueryStats {
   ByColumn shifts, dots;
   float2 inverse_norms[kChunkRows / 2];  // of the output's gradient, for a thread's two rows
 
+  // They lie past those of the two other kernels, which may be at work on another head.
   static VSA_DEVICE QueryStats* of(const Backward& args, const Head& head) {
-    const int64_t chunks_before = int64_t{head.flat} * args.queries.tiles * kWarps;
-    return reinterpret_cast<QueryStats*>(args.row_stats) + chunks_before;
+    const int64_t chunks = args.queries.tiles * kWarps;
+    ChunkStats* const theirs = reinterpret_cast<ChunkStats*>(args.row_stats);
+    auto* const ours = reinterpret_cast<QueryStats*>(theirs + chunks * head_count(args));
+    return ours + head.flat % kHeadsWithStats * chunks;
   }
 
-  // For one of this thread's two rows.
-  VSA_DEVICE void set(int which, float shift, float dot, float inverse_norm) {
-    const int row = lane_index() / 4;
+  VSA_DEVICE void set(int row_in_chunk, float shift, float dot, float inverse_norm) {
+    const int which = row_in_chunk / 8, row = row_in_chunk % 8;
     (&shifts[row / 2].x)[2 * which + row % 2] = shift;
     (&dots[row / 2].x)[2 * which + row % 2] = dot;
     (&inverse_norms[row].x)[which] = inverse_norm;

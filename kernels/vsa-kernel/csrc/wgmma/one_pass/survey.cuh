@@ -1,64 +1,53 @@
-// What comes before the gradients: choosing the heads, and bounding their sums.
+// Finds what a head's gradients need first: the queries' statistics, and a bound on the sums.
+//
+// A team's idle warps do this for the next head of their lane. They have 24 registers, so a warp
+// takes a chunk a few columns at a time.
 #pragma once
 
-#include "attention/backward_queries.cuh"
-#include "wgmma/one_pass/borrowed.cuh"
-#include "wgmma/one_pass/pair_selection.cuh"
+#include "attention/active_queries.cuh"
+#include "attention/softmax.cuh"
+#include "wgmma/one_pass/fixed_point.cuh"
 #include "wgmma/one_pass/query_stats.cuh"
 
 namespace vsa::wgmma::one_pass {
 
-// Measured times, in hundredths of what the two other kernels take when one tile meets another.
-constexpr int kSharedCost = 163;  // both members meet a tile
-constexpr int kLoneCost = 110;    // one does, while the other meets another
-constexpr int kWaitingCost = 15;  // more, if the other has none left
-constexpr int kPairCost = 600;    // the kernels before and after, and a team's start and end
-
-// One thread block a head, and one sampled pair of tiles a thread.
-__global__ void choose_heads_kernel(const __grid_constant__ Backward args, const OnePass scratch) {
-  const Head head(blockIdx.x, args.shape.heads);
-  const PairSelection selection(args, head, threadIdx.x * pairs_in_head(args) / kThreads);
-  int both = 0, first = 0, second = 0;
-  for (int word = 0; word < args.transposed.words; ++word) {
-    both += __popc(selection.word(kBoth, word)) << args.queries.shift;
-    first += __popc(selection.word(kFirst, word)) << args.queries.shift;
-    second += __popc(selection.word(kSecond, word)) << args.queries.shift;
-  }
-  const int cost = kPairCost + both * kSharedCost + (first + second) * kLoneCost +
-                   abs(first - second) * kWaitingCost;
-  const bool gains = sum_over_block(100 * (2 * both + first + second) - cost) > 0.f;
-  if (threadIdx.x > 0 || (gains && head.flat != spare_head(args))) return;
-  scratch.skipped[head.flat] = 1;
-  scratch.left_over[head.flat] = !spare_goes_first(args);
-}
-
-// As load_operand, in fewer loads, but with the columns in another order.
-VSA_DEVICE void load_shuffled(Operand<kDim>& operand, const Rows& rows, const OwnTile& own) {
+// Calls `visit` with this thread's elements of a row, from two tensors.
+template <class T, class Visit>
+VSA_DEVICE void visit_row(const Rows& first, const Rows& second, const Head& head, int row,
+                          Visit visit) {
+  const uint4* const a = head.row<uint4>(first, row) + lane_index() % 4;
+  const uint4* const b = head.row<uint4>(second, row) + lane_index() % 4;
+#pragma unroll 1
+  for (int group = 0; group < kDim / 8; group += 4) {
+    const uint4 x = load_and_prefetch(a + group), y = load_and_prefetch(b + group);
+    const uint32_t pairs[][2] = {{x.x, y.x}, {x.y, y.y}, {x.z, y.z}, {x.w, y.w}};
 #pragma unroll
-  for (int which = 0; which < 2; ++which) {
-    const uint4* vectors = own.pairs<uint4>(rows, which);
-#pragma unroll
-    for (int group = 0; group < kDim / 8; group += 4) {
-      const uint4 vector = own.has_row(which) ? __ldg(vectors + group) : uint4{};
-      uint32_t* const pairs = operand + 2 * group + which;
-      pairs[0] = vector.x, pairs[2] = vector.y, pairs[4] = vector.z, pairs[6] = vector.w;
+    for (const auto& pair : pairs) {
+      const float2 of_first = unpack<T>(pair[0]), of_second = unpack<T>(pair[1]);
+      visit(of_first.x, of_second.x);
+      visit(of_first.y, of_second.y);
     }
   }
 }
 
-// It is zero only for a row of zeros, however small the numbers are.
-template <class T>
-VSA_DEVICE float row_norm(const Operand<kDim>& rows, int which) {
-  float squares = 0.f, magnitudes = 0.f;
-#pragma unroll
-  for (int pair = which; pair < kDim / 4; pair += 2) {
-    const float2 x = unpack<T>(rows[pair]);
-    squares = fmaf(x.x, x.x, fmaf(x.y, x.y, squares));
-    magnitudes += fabsf(x.x) + fabsf(x.y);
-  }
-  const float norm = sqrtf(row_sum(squares) + kSmallestNorm * kSmallestNorm);
-  return row_sum(magnitudes) == 0.f ? 0.f : norm;
+VSA_DEVICE bool is_valid(const Tiling& tiling, int row) {
+  return row % kTileRows < valid_in_tile(tiling, row / kTileRows);
 }
+
+// Of a row's four threads. It is zero only for a row of zeros, however small the numbers are.
+struct RowNorm {
+  float squares = 0.f, magnitudes = 0.f;
+
+  VSA_DEVICE void add(float x) {
+    squares = fmaf(x, x, squares);
+    magnitudes += fabsf(x);
+  }
+
+  VSA_DEVICE float value() const {
+    const float padded = row_sum(squares) + kSmallestNorm * kSmallestNorm;
+    return row_sum(magnitudes) == 0.f ? 0.f : padded * rsqrtf(padded);
+  }
+};
 
 VSA_DEVICE uint32_t magnitude_bits(float x) { return __float_as_uint(x) & 0x7fffffff; }
 
@@ -68,41 +57,58 @@ VSA_DEVICE void raise(uint32_t& peak, uint32_t bits) {
 }
 
 template <class T>
-VSA_DEVICE void survey_keys(const Backward& args, const OwnTile& own, const OnePass& scratch) {
-  Operand<kDim> k, v;
-  load_shuffled(k, args.k, own);
-  load_shuffled(v, args.v, own);
+VSA_DEVICE void survey_key(const Backward& args, const OnePass& scratch, const Head& head,
+                           int row) {
   uint32_t key_peak = 0;
-#pragma unroll
-  for (uint32_t pair : k) {
-    const float2 x = unpack<T>(pair);
-    key_peak = max(key_peak, max(magnitude_bits(x.x), magnitude_bits(x.y)));
+  RowNorm norm;
+  if (is_valid(args.keys, row)) {
+    visit_row<T>(args.k, args.v, head, row, [&](float k, float v) {
+      key_peak = max(key_peak, magnitude_bits(k));
+      norm.add(v);
+    });
   }
-  raise(scratch.key_peaks[own.head.flat], key_peak);
-  raise(scratch.value_peaks[own.head.flat],
-        max(magnitude_bits(row_norm<T>(v, 0)), magnitude_bits(row_norm<T>(v, 1))));
+  raise(scratch.key_peaks[head.flat], key_peak);
+  raise(scratch.value_peaks[head.flat], magnitude_bits(norm.value()));
 }
 
 template <class T>
-VSA_DEVICE void survey_queries(const Backward& args, const OwnTile& own, const OnePass& scratch) {
-  Operand<kDim> out, grad_out;
-  load_shuffled(out, args.fine, own);
-  load_shuffled(grad_out, args.grad_out, own);
-  const RowStats<T, kDim> stats(args, own, out, grad_out);
-  note_active_queries<kDim>(args, own, grad_out);
-  QueryStats& chunk = QueryStats::of(args, own.head)[own.index * kWarps + warp_index()];
-  bool is_out_of_range = stats.has_large();
-#pragma unroll
-  for (int which = 0; which < 2; ++which) {
-    const float norm = row_norm<T>(grad_out, which);
-    is_out_of_range |= !(norm <= kLargestNorm);
-    const bool has_gradient = norm > 0.f && stats.shifts.values[which] != INFINITY;
-    if (lane_index() % 4 == 0) {
-      chunk.set(which, stats.shifts.values[which], stats.dots.values[which],
-                has_gradient ? __frcp_rn(norm) : 0.f);
-    }
+VSA_DEVICE void survey_query(const Backward& args, const OnePass& scratch, const Head& head,
+                             int row) {
+  float dot = 0.f;
+  RowNorm row_norm;
+  if (is_valid(args.queries, row)) {
+    visit_row<T>(args.fine, args.grad_out, head, row, [&](float out, float grad_out) {
+      dot = fmaf(out, grad_out, dot);
+      row_norm.add(grad_out);
+    });
   }
-  if (is_out_of_range) atomicMax(scratch.key_peaks + own.head.flat, magnitude_bits(INFINITY));
+  dot = row_sum(dot);
+  const float norm = row_norm.value();
+  note_active_chunk(args, head, row / kChunkRows, norm != 0.f);
+  if (lane_index() % 4) return;
+
+  const int64_t rows_before = int64_t{head.flat} * args.queries.tiles * kTileRows;
+  const float shift = backward_shift<kDim>(args.lse[rows_before + row]);
+  const bool has_gradient = norm > 0.f && shift != INFINITY;
+  QueryStats::of(args, head)[row / kChunkRows].set(row % kChunkRows, shift, dot,
+                                                   has_gradient ? __fdividef(1.f, norm) : 0.f);
+  if ((is_large(shift) && shift != INFINITY) || !(norm <= kLargestNorm)) {
+    atomicMax(scratch.key_peaks + head.flat, magnitude_bits(INFINITY));
+  }
+}
+
+// One of `warps` warps that share the keys and the queries from row `first` to `end`.
+template <class T>
+VSA_DEVICE void survey(const Backward& args, const OnePass& scratch, int flat_head, int first,
+                       int end, int warp, int warps) {
+  constexpr int kRowsAtOnce = kWarpSize / 4;
+  const Head head(flat_head, args.shape.heads);
+  first += warp * kRowsAtOnce + lane_index() / 4;
+#pragma unroll 1
+  for (int row = first; row < min(end, args.keys.tiles * kTileRows); row += warps * kRowsAtOnce) {
+    survey_key<T>(args, scratch, head, row);
+    if (row < args.queries.tiles * kTileRows) survey_query<T>(args, scratch, head, row);
+  }
 }
 
 }  // namespace vsa::wgmma::one_pass
