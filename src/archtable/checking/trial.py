@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ..doctor.import_path import interpreter_in
 from ..embedded.core import elf
 from ..embedded.core.driver import driver_version, visible_gpus
 from ..embedded.core.manifest import Manifest
@@ -41,13 +42,15 @@ def try_package(
     script: Path | None = None,
     imports: Sequence[str] = (),
     toolkit: Version | None = None,
+    toolkit_home: Path | None = None,
 ) -> Report:
     """`script` stands in for the package's own check."""
     if manifest := package.manifest:
         return _self_check(package, manifest)
     report, linked = Report(), package.linked_to()
     uses_torch = "torch" in imports or any(e.startswith(("libtorch", "libc10")) for e in linked)
-    stubs = {} if driver_version() else {name: _stub(package, name) for name in _DRIVER_LIBRARIES}
+    homes = [Path(e) for e in (package.prefix, toolkit_home, os.environ.get("CUDA_HOME")) if e]
+    stubs = {} if driver_version() else {name: _stub(homes, name) for name in _DRIVER_LIBRARIES}
     if lacking := [name for name, stub in stubs.items() if name in linked and not stub]:
         report.not_run.append(f"it cannot be loaded here, with neither {lacking[0]} nor its stub")
         return report
@@ -130,8 +133,7 @@ def _how_it_ended(code: int) -> str:
 
 
 def _python(package: Installed) -> str:
-    own = package.prefix / "bin/python"
-    return str(own) if own.is_file() else sys.executable
+    return str(interpreter_in(package.prefix) or sys.executable)
 
 
 def _variables() -> dict[str, str]:
@@ -140,10 +142,9 @@ def _variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in dropped}
 
 
-def _stub(package: Installed, soname: str) -> Path | None:
-    roots = [package.prefix, *map(Path, filter(None, [os.environ.get("CUDA_HOME")]))]
+def _stub(homes: list[Path], soname: str) -> Path | None:
     patterns = [f"{top}/stubs/{_DRIVER_LIBRARIES[soname]}" for top in ("targets/*/lib", "lib*")]
-    return next((path for root in roots for each in patterns for path in root.glob(each)), None)
+    return next((path for home in homes for each in patterns for path in home.glob(each)), None)
 
 
 def _is_compiled(program: Path) -> bool:

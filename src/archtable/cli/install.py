@@ -27,6 +27,7 @@ from ..installing.layers import Layer
 from ..installing.toolkit import nvcc_for
 from ..installing.wheel import WheelJob, Workshop, description_of
 from ..wrap.interception import cache_home
+from ..wrap.toolkit import Layout
 from .building import showing, stop_cleanly
 from .check import show
 from .common import GPU_HELP, YES, add_prefix_option, local_folder, prefix_of, table_path
@@ -108,7 +109,8 @@ def _workshop(project: Project, place: Destination, scratch: Path, progress: Pro
     cache = cache_home() / "archtable"
     toolkit = read_toolkit(nvcc := nvcc_for(place, cache, scratch, progress.announce))
     graph = Graph(replace(project, table=project.table.knowing(toolkit)))
-    return Workshop(graph, place, nvcc, toolkit.version, cache, progress.announce, progress.step)
+    say, on_step = progress.announce, progress.step
+    return Workshop(graph, place, nvcc, toolkit.version, cache, scratch, say, on_step)
 
 
 def _wheels(
@@ -156,6 +158,7 @@ def _try(
         progress.step("installing them for a trial")
         layer.add_alone(list(wheels.values()))
         layer.add([f"{name}=={version}" for name, version in names.values()])
+        layer.show_nvidias_libraries()
     progress.finish(f"{len(layer.packages()) - len(wheels)} to add or change")
     project = shop.graph.project
     for recipe, (name, _) in names.items():
@@ -165,6 +168,7 @@ def _try(
             project.table.rules,
             imports=description_of(project.recipe(recipe)).imports,
             toolkit=shop.cuda,
+            toolkit_home=Layout.of(shop.nvcc).nvcc.parents[1],
         )
         if not show(report, must_run=options.require_gpu, indent="    "):
             raise Failure(f"{recipe} fails its check, so nothing was installed or written.")

@@ -6,35 +6,29 @@ import platform
 import re
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from importlib.metadata import Distribution
 from pathlib import Path
 
-from packaging.utils import parse_wheel_filename
+from packaging.version import Version as Release
 
 from ..channel.wheel_index import labelled
 from ..checking.script import IN_A_WHEEL
-from ..doctor.dynamic import SharedObject
-from ..embedded.core.errors import InputError
 from ..embedded.core.versions import Version
 from ..embedded.recipe import Recipe
 from ..embedded.sources import DIGEST_FILE
-from .layers import Layer, run_quietly
+from .search_paths import libraries_in
 
 _OLDEST_GLIBC = 17  # as 2.17, the first that every platform has a tag for
 
 
 def relabel(
-    wheel: Path, recipe: Recipe, cuda: Version, tools: Layer, digest: str, pins: Sequence[str]
-) -> Path:
-    def run(*words: str | Path) -> None:
-        run_quietly([tools.python, "-m", "wheel", *words], f"{wheel.name} cannot be repacked.")
-
-    run("unpack", wheel, "--dest", scratch := wheel.with_suffix(""))
-    (tree,) = scratch.iterdir()
-    series = tools.below.torch_series
+    tree: Path, recipe: Recipe, cuda: Version, series: str, digest: str, pins: Sequence[str]
+) -> None:
+    """`tree` is the unpacked wheel, and `series` PyTorch's."""
+    (info,) = tree.glob("*.dist-info")
     local = f"{cuda.tag.replace('cuda', 'cu')}torch{series}"
     rebuilds = recipe.package.rebuilds.get(cuda, 0)
-    version = labelled(parse_wheel_filename(wheel.name)[1].public, local, rebuilds)
+    version = labelled(Release(Distribution.at(info).version).public, local, rebuilds)
     for folder in (*tree.glob("*.data"), *tree.glob("*.dist-info")):
         folder.rename(tree / f"{folder.name.partition('-')[0]}-{version}{folder.suffix}")
     (info,) = tree.glob("*.dist-info")
@@ -45,8 +39,6 @@ def relabel(
     (info / DIGEST_FILE).write_text(f"{digest}\n")
     if recipe.check_file.is_file():
         shutil.copyfile(recipe.check_file, info / IN_A_WHEEL)
-    run("pack", tree, "--dest-dir", scratch)
-    return next(scratch.glob("*.whl"))
 
 
 def _replace(path: Path, pattern: str, new: str, count: int = 0) -> None:
@@ -55,9 +47,7 @@ def _replace(path: Path, pattern: str, new: str, count: int = 0) -> None:
 
 
 def _newest_glibc(tree: Path) -> int:
-    minors = [_OLDEST_GLIBC]
-    for path in tree.rglob("*.so*"):
-        with suppress(InputError, IsADirectoryError):
-            names = " ".join(each.name for each in SharedObject(path).needed_versions)
-            minors += map(int, re.findall(r"\bGLIBC_2\.(\d+)", names))
-    return max(minors)
+    names = " ".join(
+        each.name for library in libraries_in(tree) for each in library.needed_versions
+    )
+    return max([_OLDEST_GLIBC, *map(int, re.findall(r"\bGLIBC_2\.(\d+)", names))])

@@ -69,10 +69,18 @@ class Layer:
             f"pip cannot install {', '.join(requirements)} beside {torch}.",
         )
 
-    def add_alone(self, wheels: Collection[Path]) -> None:
-        if wheels:
-            options = ["--no-deps", "--ignore-installed", *map(str, wheels)]
-            run_quietly([*pip_for(self.python), "install", *options], "pip refuses the wheel.")
+    def add_alone(self, wanted: Collection[Path | str]) -> None:
+        """Whatever the destination has of them."""
+        if words := list(map(str, wanted)):
+            command = [*pip_for(self.python), "install", "--no-deps", "--ignore-installed", *words]
+            run_quietly(command, f"pip cannot install {', '.join(words)}.")
+
+    def show_nvidias_libraries(self) -> None:
+        """Where a wheel finds them once it is moved down. Last, as pip would write through it."""
+        for folder in self.below.site.glob("nvidia/*/lib"):
+            if not (link := self.site / folder.relative_to(self.below.site)).exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(folder)
 
     def packages(self) -> dict[str, Distribution]:
         found = distributions(path=[str(self.site)])

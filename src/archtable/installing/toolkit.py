@@ -14,12 +14,13 @@ from ..embedded.core.errors import InputError
 from ..embedded.table.nvcc import read_toolkit
 from ..wrap.toolkit import Layout
 from .destination import Destination
+from .driver_stub import add_driver_stub
 
 VARIABLES = ("CUDACXX", "CUDA_HOME", "CUDA_PATH")
 _FIRST_MAJOR_ON_PYPI = 13  # earlier packages of that name hold only ptxas
-_COMPILER = ["nvcc", "crt", "nvvm", "cudart", "cccl"]
+_COMPILER = ["nvcc", "crt", "nvvm", "cudart", "cccl", "nvml", "profiler"]
 # PyTorch's CUDA headers include theirs.
-_LIBRARIES, _THEIR_HEADER = ["cublas", "cusolver", "cusparse"], "cusparse.h"
+_LIBRARIES, _THEIR_HEADER = ["cublas", "curand", "cusolver", "cusparse"], "cusparse.h"
 
 
 def nvcc_for(place: Destination, cache: Path, scratch: Path, say: Callable[[str], None]) -> Path:
@@ -41,7 +42,8 @@ def nvcc_for(place: Destination, cache: Path, scratch: Path, say: Callable[[str]
     parts = _COMPILER + _LIBRARIES * (not (beside_torch / "include" / _THEIR_HEADER).is_file())
     wanted = f"cuda-toolkit[{','.join(parts)}]=={place.cuda}.*"
     fetched = pip_folder(cache / f"toolkit-{place.cuda}-{len(parts)}", wanted, say, with_needs=True)
-    return _joined([fetched / below, beside_torch], scratch / "toolkit") / "bin/nvcc"
+    add_driver_stub(home := _joined([fetched / below, beside_torch], scratch / "toolkit"))
+    return home / "bin/nvcc"
 
 
 def _objection(nvcc: Path, place: Destination) -> str | None:

@@ -39,7 +39,8 @@ from ..version import VERSION
 from . import toolkit
 from .destination import Destination, own_variables
 from .labels import relabel
-from .layers import Layer, pip_for
+from .layers import Layer, pip_for, run_quietly
+from .search_paths import settle
 
 _CHANGE_THE_CODE = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "NVCC_CCBIN")
 # Of a GPU that got only part of the code, for one.
@@ -67,6 +68,7 @@ class Workshop:
     nvcc: Path
     cuda: Version
     cache: Path
+    scratch: Path
     say: Callable[[str], None]
     on_step: Callable[[str], None]
 
@@ -139,7 +141,19 @@ class WheelJob:
             raise BuildFailed(
                 f"{self.recipe.name} fails its audit: {'; '.join(faults)}. See {log}."
             )
-        return relabel(built, self.recipe, shop.cuda, layer, self.digest, self._pinned())
+        return self._finished(built, layer, scratch)
+
+    def _finished(self, built: Path, tools: Layer, scratch: Path) -> Path:
+        def run(*words: str | Path) -> None:
+            run_quietly([tools.python, "-m", "wheel", *words], f"{built.name} cannot be repacked.")
+
+        shop = self.shop
+        run("unpack", built, "--dest", folder := scratch / "finished")
+        (tree,) = folder.iterdir()
+        settle(tree, tools, temporary=[scratch, shop.scratch])
+        relabel(tree, self.recipe, shop.cuda, shop.place.torch_series, self.digest, self._pinned())
+        run("pack", tree, "--dest-dir", folder)
+        return next(folder.glob("*.whl"))
 
     def _source(self, top: Path) -> tuple[Path, list[str]]:
         """A patched copy's project folder, and what pip must install to build that."""
