@@ -11,9 +11,11 @@ import zipfile
 import pytest
 from conda_tools import ROOT, TOOLBOX, pip_environment, replace_in, run, served
 from packaging_samples import snapshot
+from stand_ins import StandIns
 from upstream_samples import MIT, SETUPTOOLS, write_project
 
 from archtable.audit.survey import audit
+from archtable.doctor.dynamic import SharedObject
 from archtable.embedded.core.targets import spell
 
 TABLE = """\
@@ -34,6 +36,7 @@ TOP = """\
 from setuptools import setup
 setup(name="top", version="2", py_modules=["top"], install_requires=["hard_coded"])
 """
+OWN_LIBRARY = 'extern "C" int own() { return 0; }'
 CACHE = TOOLBOX.folder / "install-cache"  # keeps the toolkit from one run to the next
 
 
@@ -106,6 +109,32 @@ def test_a_second_install_compiles_nothing_and_another_gpu_replaces_it(user):
     assert ("nothing is compiled" in said, "NOT RUN: there is no GPU" in said) == (True, True)
     user.archtable("install", "hard_coded", "--gpu", "H100")
     assert user.images() == "sm_90a"
+
+
+def test_a_library_finds_nvidias_without_pytorch_and_links_to_the_driver(user, gpu, tmp_path):
+    library = StandIns(tmp_path / "theirs").compile(tmp_path / "libcuown.so.1", OWN_LIBRARY)
+    (user.site / "nvidia/cu13/lib").mkdir()
+    shutil.copy(library, user.site / "nvidia/cu13/lib")
+    links = '"cuown", "cuda"], runtime_library_dirs=[LIB], library_dirs=[LIB, LIB + "/stubs"]'
+    replace_in(user.folder / "one/setup.py", '"stdc++"], library_dirs=[LIB]', f'"stdc++", {links}')
+    with (user.folder / "one/module.c").open("a") as file:
+        file.write("int own(void), cuInit(int);\nint start(void) { return own() + cuInit(0); }\n")
+
+    said = user.archtable("install", "hard_coded", "--gpu", "H100").stdout
+    assert "loaded 1 library, with every symbol bound" in said
+    (module,) = map(SharedObject, user.site.glob("hard_coded_cuda*.so"))
+    assert {"libcuown.so.1", "libcuda.so.1"} <= set(module.needed)
+    folders = (module.runpath or module.rpath).split(":")
+    assert folders[-1] == "$ORIGIN/nvidia/cu13/lib"
+    assert not any("archtable-install-" in each for each in folders)
+    run(user.prefix / "bin/python", "-c", "import hard_coded", env=gpu, cwd="/")
+
+
+def test_a_wheel_requires_the_recipes_that_its_source_forgets(user):
+    replace_in(user.folder / "two/setup.py", ', install_requires=["hard_coded"]', "")
+    user.archtable("install", "top", "--gpu", "H100")
+    (metadata,) = user.site.glob("top-*.dist-info/METADATA")
+    assert "Requires-Dist: hard_coded\n" in metadata.read_text()
 
 
 def test_a_failed_check_leaves_the_environment_as_it_was(user, gpu):

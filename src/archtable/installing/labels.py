@@ -22,7 +22,7 @@ _OLDEST_GLIBC = 17  # as 2.17, the first that every platform has a tag for
 
 
 def relabel(
-    tree: Path, recipe: Recipe, cuda: Version, series: str, digest: str, pins: Sequence[str]
+    tree: Path, recipe: Recipe, cuda: Version, series: str, digest: str, needed: Sequence[str]
 ) -> None:
     """`tree` is the unpacked wheel, and `series` PyTorch's."""
     (info,) = tree.glob("*.dist-info")
@@ -32,7 +32,7 @@ def relabel(
     for folder in (*tree.glob("*.data"), *tree.glob("*.dist-info")):
         folder.rename(tree / f"{folder.name.partition('-')[0]}-{version}{folder.suffix}")
     (info,) = tree.glob("*.dist-info")
-    needs = "".join(f"\nRequires-Dist: {each}" for each in (f"torch=={series}.*", *pins))
+    needs = "".join(f"\nRequires-Dist: {each}" for each in (f"torch=={series}.*", *needed))
     _replace(info / "METADATA", r"^Version: .*", f"Version: {version}{needs}", count=1)
     tag = f"manylinux_2_{_newest_glibc(tree)}_{platform.machine()}"
     _replace(info / "WHEEL", r"^(Tag: \w+-\w+)-.*", rf"\1-{tag}")

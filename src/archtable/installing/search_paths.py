@@ -35,6 +35,6 @@ def settle(tree: Path, tools: Layer, temporary: Sequence[Path]) -> None:
     if changes:
         tools.add_alone(["patchelf"])
     for library, path in changes.items():
-        command = [tools.prefix / "bin/patchelf", "--set-rpath", path, library.path]
+        options = ["--force-rpath"] * bool(library.rpath) + ["--set-rpath", path]
         failure = f"The search path of {library.path.name} cannot be set."
-        run_quietly([*command, *["--force-rpath"] * bool(library.rpath)], failure)
+        run_quietly([tools.prefix / "bin/patchelf", *options, library.path], failure)

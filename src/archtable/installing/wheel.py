@@ -147,11 +147,11 @@ class WheelJob:
         def run(*words: str | Path) -> None:
             run_quietly([tools.python, "-m", "wheel", *words], f"{built.name} cannot be repacked.")
 
-        shop = self.shop
+        shop, series = self.shop, self.shop.place.torch_series
         run("unpack", built, "--dest", folder := scratch / "finished")
         (tree,) = folder.iterdir()
         settle(tree, tools, temporary=[scratch, shop.scratch])
-        relabel(tree, self.recipe, shop.cuda, shop.place.torch_series, self.digest, self._pinned())
+        relabel(tree, self.recipe, shop.cuda, series, self.digest, self._neighbours())
         run("pack", tree, "--dest-dir", folder)
         return next(folder.glob("*.whl"))
 
@@ -225,7 +225,9 @@ class WheelJob:
         images = self.variant.build_of(package).images
         return [fault for each in libraries for fault in each.mismatches(images)]
 
-    def _pinned(self) -> list[str]:
+    def _neighbours(self) -> list[str]:
         needs = self.shop.graph.needs(self.recipe)
         linked = (self.against[n.recipe.name] for n in needs if "host" in n.sections)
-        return [re.sub(r"-([^-]+)-.*", r"==\1", wheel.name) for wheel in linked]
+        pins = [re.sub(r"-([^-]+)-.*", r"==\1", wheel.name) for wheel in linked]
+        # The source's own metadata may have left one out.
+        return pins + [n.recipe.name for n in needs if n.sections & {"host", "run"} == {"run"}]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from ..addresses import storable
-from ..description import Description, checked, fits
+from ..description import Description, checked, fits, split_spec
 from ..embedded.core.errors import InputError
 from ..embedded.core.versions import Version
 from ..embedded.table.model import Table, module_name
@@ -17,7 +17,8 @@ from ..embedded.table.values import package_name
 from . import row
 from .fetch import Tree, release_in
 from .forge import Forge
-from .licence import licence_files, spdx_name
+from .imports import needed_to_import
+from .licence import bundled_licence_files, licence_files, spdx_name
 from .metadata import Metadata, read_metadata
 from .native import read_native
 from .requirements import TORCH, Needs
@@ -54,8 +55,9 @@ class Reading:
         self.tree, folder = tree, tree.project
         self.script, self.native = SetupScript(folder), read_native(tree.top, folder)
         self.about: Metadata = read_metadata(folder, self.script)
-        self.licence_files = licence_files(tree.top, folder, self.about.licence_patterns)
-        self.licence = spdx_name(self.about, self.licence_files)
+        own = licence_files(tree.top, folder, self.about.licence_patterns)
+        self.licence = spdx_name(self.about, own)
+        self.licence_files = list(dict.fromkeys([*own, *bundled_licence_files(folder)]))
         # A new year in a copyright line changes no terms.
         self.licence_texts = [re.sub(r"[\d\W]+", "", text_of(each)) for each in self.licence_files]
         self.is_python = (
@@ -63,7 +65,8 @@ class Reading:
             or bool(self.about.build_requires)
             or not self.native.uses_cmake
         )
-        used = [*self.script.imports(), *[TORCH] * self.native.includes_pytorch]
+        uses_torch = TORCH in self.script.imports() or self.native.includes_pytorch
+        used = [*self.script.imports(certain=True), *[TORCH] * uses_torch]
         to_build = ["pip", *(self.about.build_requires or ["setuptools"]), *used]
         listed = self.about.listed_requires if self.about.requires is None else self.about.requires
         self.to_build, self.to_run = (to_build, listed or []) if self.is_python else ([], [])
@@ -101,11 +104,23 @@ class Reading:
         for tool in tools:
             host.limits.pop(tool, None)
         libraries = sorted(["cuda-cudart-dev", *native.libraries])
+        folder, modules = self.tree.project, self.about.modules or []
+        imported = {each for name in modules for each in needed_to_import(folder, name)}
+
+        def specs(stated: Needs, modules: Iterable[str]) -> list[str]:
+            """With what the source imports, but does not declare."""
+            guessed = Needs(table.platforms).add(sorted(modules if self.is_python else []))
+            for name in (*stated.limits, TORCH, *tools):
+                guessed.limits.pop(name, None)
+            known = stated.specs(forge, table.packages)
+            names = {split_spec(each)[0] for each in known}
+            return known + [e for e in guessed.found_specs(forge, table.packages) if e not in names]
+
         return {
             "build": sorted(tools),
-            "host": [*libraries, *host.specs(forge, table.packages)],
+            "host": [*libraries, *specs(host, self.script.imports())],
             "headers_only": [e for e in _PYTORCH_HEADERS if has_pytorch and e not in libraries],
-            "run": run.specs(forge, table.packages),
+            "run": specs(run, imported),
         }
 
 
@@ -122,15 +137,17 @@ def draft(tree: Tree, table: Table, forge: Forge, choices: Choices) -> Draft:
     own = replace(table, platforms=tuple(map(str, chosen.lists.get("platforms", table.platforms))))
     needs = read.requirements(own, chosen.python, forge, doubts)
 
-    env, options = read.script.build_switches(), []
+    env, options = read.script.build_switches(), list[str]()
     remarks = [f"{key}={value} is set, so that it compiles" for key, value in env.items()]
-    if native.uses_cmake and len(native.cuda_options) == 1:
-        option = f"-D{native.cuda_options[0]}=ON"
-        remarks.append(f"{option} is set, so that it builds its CUDA code")
+    reasons = {f"-D{each}=OFF": "it runs on other CPUs" for each in native.host_cpu_options}
+    if len(native.cuda_options) == 1:
+        reasons = {f"-D{native.cuda_options[0]}=ON": "it builds its CUDA code", **reasons}
+    if native.uses_cmake and reasons:
+        remarks += [f"{option} is set, so that {reason}" for option, reason in reasons.items()]
         if read.is_python:
-            env["CMAKE_ARGS"] = f"$CMAKE_ARGS {option}"
+            env["CMAKE_ARGS"] = " ".join(["$CMAKE_ARGS", *reasons])
         else:
-            options.append(option)
+            options += reasons
 
     modules = [each for each in about.modules or [] if read.is_python and fits("module", each)]
     # Many also install a stray folder, or an extension that only their own module can load.
@@ -169,7 +186,7 @@ def _row(read: Reading, table: Table, forge: Forge, choices: Choices) -> tuple[r
     if limits is not None:
         chosen = row.with_pytorch(table, forge.cuda_pytorches(), read.pythons, limits)
     else:
-        chosen = row.without_pytorch(read.pythons) if read.is_python else row.Row()
+        chosen = row.without_pytorch(table, read.pythons) if read.is_python else row.Row()
     chosen.lists |= {"needs": choices.needs} if choices.needs else {}
     return chosen, overrules
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from .metadata import Metadata
+from .native import VENDORED, files_in
 from .texts import text_of
 
 # How each text starts, and how long it is at most. More text may be more terms. The GPLs are left
@@ -26,6 +27,8 @@ _HEADING = re.compile(
     r"(?im)^\W*((copyright|\(c\)|©).*|all rights reserved"
     r"|(the )?(mit|bsd)\b[\w \"(),-]{0,30}|licen[cs]e)\W*$"
 )
+# A line that only says whose licence follows.
+_NEXT_LICENCE = re.compile(r"(?im)^(?:adapted |taken )?from [\w .-]{1,40}:? https?://\S+\s*$")
 _MAIN_FILE = r"(?i)(licen[cs]e|copying)([._-](txt|md|rst|mit|apache|bsd|a?l?gpl)[\w.-]*)?"
 
 
@@ -40,6 +43,15 @@ def licence_files(top: Path, folder: Path, patterns: list[str] | None) -> list[P
         if found or place == top:
             break
     return list(dict.fromkeys(found))
+
+
+def bundled_licence_files(folder: Path) -> list[Path]:
+    """Of the libraries that it holds a copy of, whose code ends up in the package too."""
+    return [
+        folder / path
+        for path in files_in(folder)
+        if path.parent.parent.name in VENDORED and re.fullmatch(_MAIN_FILE, path.name)
+    ]
 
 
 def spdx_name(about: Metadata, files: list[Path]) -> str | None:
@@ -57,7 +69,7 @@ def spdx_name(about: Metadata, files: list[Path]) -> str | None:
         main = [path for path in files if re.fullmatch(_MAIN_FILE, path.name)]
         nearest = min((len(path.parts) for path in main), default=0)
         texts = [text_of(path) for path in main if len(path.parts) == nearest]
-    names = set(map(_name_of, texts))
+    names = {_name_of(part) for text in texts for part in _NEXT_LICENCE.split(text)}
     if len(names) != 1 or not (name := names.pop()):
         return None
     family = name.partition("-")[0].replace("MPL", "(MPL|Mozilla)")

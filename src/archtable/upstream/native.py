@@ -11,13 +11,18 @@ from .texts import text_of
 
 _CODE = (".cu", ".cuh", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _NOT_BUILT = {"test", "tests", "example", "examples", "docs", "benchmarks", "build", "dist"}
-_VENDORED = {"third_party", "thirdparty", "3rdparty", "external", "vendor", "cutlass"}
+VENDORED = {"third_party", "thirdparty", "3rdparty", "external", "vendor", "cutlass"}
 _BUILD_FILE = re.compile(
     r"CMakeLists\.txt|.*\.cmake|Makefile|.*\.mk|(setup|build)\w*\.(py|sh)|pyproject\.toml"
 )
 _CUDA_OPTION = re.compile(
     r"""(?i:\boption)\s*\(\s*(?!\w*(?:NO|DISABLE|SKIP|WITHOUT|STATIC|SYSTEM)_)((?:\w+_)?CUDA)
     \s+"[^"]*"\s*(?i:OFF|FALSE|0|NO)?\s*\)""",
+    re.VERBOSE,
+)
+_HOST_CPU_OPTION = re.compile(
+    r"""(?i:\boption)\s*\(\s*(?!\w*(?:NO|DISABLE|WITHOUT)_)((?:\w+_)?NATIVE)
+    \s+"[^"]*"\s*(?:(?i:ON|TRUE|1|YES)|\$\{\w+\})\s*\)""",
     re.VERBOSE,
 )
 # Instructions that older GPUs lack, by the table's name for the feature.
@@ -44,12 +49,13 @@ class Native:
     libraries: list[str]  # conda packages
     empty_submodules: list[str]
     cuda_options: list[str]  # CMake's, which are off unless set
+    host_cpu_options: list[str]  # CMake's, which compile for the builder's own CPU unless unset
     features: list[str]
 
 
 def read_native(top: Path, folder: Path) -> Native:
-    paths = _files(folder)
-    own = [path for path in paths if _VENDORED.isdisjoint(path.parts)]
+    paths = files_in(folder)
+    own = [path for path in paths if VENDORED.isdisjoint(path.parts)]
     # A binding's GPU code is that of the library which it bundles.
     read = own if any(path.suffix == ".cu" for path in own) else paths
     headers: set[str] = set()
@@ -63,9 +69,11 @@ def read_native(top: Path, folder: Path) -> Native:
         if _BUILD_FILE.fullmatch(path.name)
     }
     submodules = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text_of(top / ".gitmodules"))
-    reads_above = folder != top and any(".." in text for text in scripts.values())
+    all_scripts = "\n".join(scripts.values())
+    reads_above = folder != top and ".." in all_scripts
+    in_reach = files_in(top) if reads_above else paths
     return Native(
-        has_cuda=any(p.suffix in (".cu", ".cuh") for p in (_files(top) if reads_above else paths)),
+        has_cuda=any(path.suffix in (".cu", ".cuh") for path in in_reach),
         uses_cmake=any(path.name == "CMakeLists.txt" for path in paths)
         and (
             "setup.py" not in scripts or bool(re.search("(?i)cmake|skbuild", scripts["setup.py"]))
@@ -77,12 +85,13 @@ def read_native(top: Path, folder: Path) -> Native:
             if any(header.startswith(start) for header in headers)
         ],
         empty_submodules=[path for path in submodules if not any((top / path).glob("*"))],
-        cuda_options=sorted({o for text in scripts.values() for o in _CUDA_OPTION.findall(text)}),
+        cuda_options=sorted(set(_CUDA_OPTION.findall(all_scripts))),
+        host_cpu_options=sorted(set(_HOST_CPU_OPTION.findall(all_scripts))),
         features=sorted(features),
     )
 
 
-def _files(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """Relative, and the top's first."""
     found = []
     for parent, folders, files in os.walk(folder):

@@ -67,6 +67,15 @@ class Needs:
                 specs += [*set(lines.values())] if is_alike else limited
         return specs
 
+    def found_specs(self, forge: Forge, neighbours: Collection[str]) -> list[str]:
+        """Of those that a Python package is known to give: a module's name is only a guess."""
+        found = []
+        for name, limits in self.limits.items():
+            alone = Needs(self.platforms, limits={name: limits})
+            specs = alone.specs(forge, neighbours)
+            found += [] if alone.notes else specs
+        return found
+
     def _conda_name(self, name: str, forge: Forge, neighbours: Collection[str]) -> str | None:
         """A C library often has the plain name, and its binding a longer one."""
         if own := [each for each in neighbours if canonicalize_name(each) == name]:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from statistics import mode
 
 from packaging.specifiers import SpecifierSet
 
@@ -24,8 +25,13 @@ class Row:
     reasons: list[str] = field(default_factory=list)
 
 
-def without_pytorch(pythons: SpecifierSet) -> Row:
-    near = (Version(3, _RUNNING.minor + step) for step in (0, 1, -1, 2, -2, 3, -3))
+def _usual_python(table: Table) -> Version:
+    """That of the other rows, so that the packages can share an environment."""
+    return mode([each for row in table.packages.values() for each in row.pythons] or [_RUNNING])
+
+
+def without_pytorch(table: Table, pythons: SpecifierSet) -> Row:
+    near = (Version(3, _usual_python(table).minor + step) for step in (0, 1, -1, 2, -2, 3, -3))
     python = next((each for each in near if allows(pythons, each)), None)
     if python is None:
         raise InputError(f"it needs Python {pythons}. Run this with such a Python.")
@@ -52,7 +58,7 @@ def with_pytorch(
         )
     series = max(build.series for build in usable)
     offered = sorted({build.python for build in usable if build.series == series})
-    python = _RUNNING if _RUNNING in offered else offered[-1]
+    python = usual if (usual := _usual_python(table)) in offered else offered[-1]
     chosen = [each for each in fitting if (each.series, each.python) == (series, python)]
     has = {p: {each.toolkit for each in chosen if each.platform == p} for p in table.platforms}
     toolkits_had = max(has.values(), key=lambda each: len(each.intersection(table.built)))

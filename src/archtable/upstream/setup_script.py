@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
 import warnings
 from collections.abc import Iterator
 from itertools import takewhile
@@ -12,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ..embedded.core.errors import InputError
+from .imports import foreign_modules, unconditional
 
 # These make a script compile, where it would download a wheel or look for a GPU first.
-_BUILD_SWITCH = re.compile(r"(\w+_)?FORCE_(BUILD|CUDA)", re.ASCII)
+_BUILD_SWITCH = re.compile(r"(\w+_)?FORCE_(BUILD|(ONLY_)?CUDA)", re.ASCII)
 _MAY_ENABLE_CUDA = re.compile(r"(?!\w*(SKIP|NO_|FORCE))\w*(BUILD|USE|WITH|ENABLE)_\w*CUDA\w*")
 _CHANGING_METHODS = ("append", "extend", "insert", "remove", "pop", "update", "setdefault", "clear")
 
@@ -106,17 +106,11 @@ class SetupScript:
         )
         return [name for name in names if isinstance(name, str)]
 
-    def imports(self) -> list[str]:
-        """Of other projects' modules."""
-        names = {a.name for n in self._nodes if isinstance(n, ast.Import) for a in n.names}
-        names |= {
-            node.module
-            for node in self._nodes
-            if isinstance(node, ast.ImportFrom) and node.module and not node.level
-        }
+    def imports(self, *, certain: bool = False) -> list[str]:
+        """Of other projects' modules. `certain` leaves out those under an `if` or a `try`."""
+        nodes = unconditional(self._nodes[0], in_functions=True) if certain else self._nodes
         own = {path.stem for place in ("*", "src/*") for path in self._folder.glob(place)}
-        tops = {name.partition(".")[0] for name in names}
-        return sorted(tops - own - sys.stdlib_module_names - {"distutils", "tomllib", "imp"})
+        return sorted(foreign_modules(nodes) - own)
 
     def build_switches(self) -> dict[str, str]:
         """Each variable, with the value that it is compared with."""
@@ -127,7 +121,9 @@ class SetupScript:
                 if isinstance(value, str) and value.lower() in ("1", "true", "on", "yes"):
                     reads = (name for n in ast.walk(node.left) for name in _switch_read_by(n))
                     switches |= dict.fromkeys(reads, value)
-        return switches
+        # With both on offer, the plain one builds each library again without CUDA, to lie unused.
+        plain = {name.replace("FORCE_ONLY_", "FORCE_") for name in switches if "_ONLY_" in name}
+        return {name: value for name, value in switches.items() if name not in plain}
 
     def other_cuda_switches(self) -> list[str]:
         """Variables that it reads, and whose names suggest that they turn CUDA code on."""

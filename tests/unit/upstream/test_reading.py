@@ -6,7 +6,7 @@ import signal
 import pytest
 import yaml
 from packaging_samples import write_package
-from upstream_samples import KERNEL, MIT
+from upstream_samples import CMAKE, KERNEL, MIT
 
 from archtable.embedded.table.load import load
 
@@ -23,6 +23,8 @@ def project(arguments="", before="", **files):
     [
         ("", {"LICENSE": f"MIT License\n\nCopyright (c) 2024 Them\n\n{MIT}"}, "MIT"),
         ("license='MIT License'", {"NOTICE": GPL}, "MIT"),
+        ("", {"LICENSE": f"{MIT}{' so' * 300}\n\nFrom Net: https://a.example/b\n\n{MIT}"}, "MIT"),
+        ("", {"LICENSE": f"{MIT}\n\nFrom Net: https://a.example/b\n\n{GPL}"}, None),
         ("license='GPL-3.0-only'", {}, "GPL-3.0-only"),
         ("license='GPLv3'", {"LICENSE": GPL, "NOTICE": MIT}, None),
         ("license='Proprietary'", {}, None),
@@ -174,3 +176,53 @@ def test_ctrl_c_while_it_writes_leaves_the_row_and_the_recipe(new, archtable, mo
         result = new(project())
     assert (result.code, len(result.recipes)) == (130, 2)
     assert archtable("generate", "--check").code == 0
+
+
+def test_the_licences_of_bundled_libraries_go_along(new):
+    bundled = {"csrc/third_party/glm/copying.txt": GPL, "third_party/zip/docs/LICENSE": GPL}
+    about = new(project(**bundled)).about
+    assert about["license_files"] == ["LICENSE", "csrc/third_party/glm/copying.txt"]
+    assert about["license"] == "MIT"
+
+
+def test_what_the_import_needs_is_required_though_it_is_not_declared(new, add_row):
+    add_row("their-base: {}")
+    files = {
+        "op/__init__.py": "from .inner import thing\nimport op.other, unknown, zlib, json",
+        "op/inner/__init__.py": "from . import thing",
+        "op/inner/thing.py": "from ..other import x\nfrom their_base import y\nimport yaml",
+        "op/other.py": "import numpy.linalg\ntry:\n import packaging\nexcept ImportError:\n pass\n"
+        "def later():\n import pip",
+        "op/unused.py": "import setuptools",
+    }
+    result = new(project("install_requires=['numpy>=2']", **files))
+    assert result.about["requirements"]["run"] == ["numpy >=2", "their-base", "pyyaml"]
+    assert "unknown" not in result.err
+
+
+def test_a_module_that_setup_py_may_do_without_is_required_only_if_it_exists(new):
+    script = "try:\n import parrots\nexcept ImportError:\n pass\nif x:\n import numpy, torch_npu"
+    result = new(project(before=script))
+    assert result.about["requirements"]["host"] == ["cuda-cudart-dev", "pip", "setuptools", "numpy"]
+    assert result.err == ""
+
+
+def test_libraries_are_not_built_a_second_time_without_cuda(new):
+    reads = (f"os.getenv('FORCE_{each}', '0') == '1'" for each in ("CUDA", "ONLY_CUDA", "ONLY_CPU"))
+    assert new(project(before="\n".join(reads))).about["build"]["env"] == {"FORCE_ONLY_CUDA": "1"}
+
+
+@pytest.mark.parametrize(
+    ("default", "options"),
+    [("ON", ["-DOP_NATIVE=OFF"]), ("${NATIVE_DEFAULT}", ["-DOP_NATIVE=OFF"]), ("OFF", None)],
+)
+def test_nothing_is_built_for_the_builders_own_cpu(new, default, options):
+    script = CMAKE["CMakeLists.txt"] + f'option(OP_NATIVE "Use -march=native" {default})'
+    about = new(CMAKE | {"CMakeLists.txt": script}).about
+    assert about.get("build", {}).get("options") == options
+
+
+def test_it_takes_the_python_of_the_other_rows(new, add_row, table_file):
+    add_row("other: {python: [3.9]}")
+    new(project())
+    assert list(map(str, load(table_file).package("op").pythons)) == ["3.9"]

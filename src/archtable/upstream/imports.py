@@ -1,0 +1,64 @@
+"""Which of other projects' modules some Python code cannot do without."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .texts import text_of
+
+_STANDARD = sys.stdlib_module_names | {"distutils", "tomllib", "imp"}
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_CONDITIONAL = (ast.If, ast.Try, ast.With, ast.Match)
+
+
+def unconditional(top: ast.AST, *, in_functions: bool = False) -> Iterator[ast.stmt]:
+    waiting = [top]
+    while waiting:
+        for node in ast.iter_child_nodes(waiting.pop()):
+            is_skipped = isinstance(node, _FUNCTIONS) and not in_functions
+            if isinstance(node, ast.stmt) and not (is_skipped or isinstance(node, _CONDITIONAL)):
+                waiting.append(node)
+                yield node
+
+
+def foreign_modules(nodes: Iterable[ast.AST]) -> set[str]:
+    return {name.partition(".")[0] for name in _names(nodes)} - _STANDARD
+
+
+def needed_to_import(folder: Path, package: str) -> set[str]:
+    """It follows the imports from the package's top, and runs nothing."""
+    homes = (folder, folder / "src", folder / "python")
+    home = next((each for each in homes if (each / package).is_dir()), folder)
+    seen, waiting = set[str](), [package]
+    while waiting:
+        if (name := waiting.pop()) not in seen:
+            seen.add(name)
+            parent, place = name.rpartition(".")[0], home.joinpath(*name.split("."))
+            waiting += [parent] * bool(parent)
+            waiting += _names(_statements(place / "__init__.py"), within=name)
+            waiting += _names(_statements(place.with_name(f"{place.name}.py")), within=parent)
+    own = {path.name.removesuffix(".py") for path in home.iterdir()}
+    return {name.partition(".")[0] for name in seen} - own - {package} - _STANDARD
+
+
+def _statements(path: Path) -> list[ast.stmt]:
+    with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about its escape sequences
+        return list(unconditional(ast.parse(text_of(path))))
+    return []
+
+
+def _names(nodes: Iterable[ast.AST], within: str = "") -> Iterator[str]:
+    """What comes after `from X import` may be a module too."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and (within or not node.level):
+            above = [within.rsplit(".", node.level - 1)[0]] if node.level else []
+            base = ".".join([*above, *filter(None, [node.module])])
+            yield from (f"{base}.{each.name}" for each in node.names)
