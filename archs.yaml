@@ -26,6 +26,83 @@ packages:
       [`cudnn` backend](vsa-kernel-cudnn.md) adds NVIDIA's native kernels on 10.x, and their forward
       pass on 12.x. None of this has been run on Blackwell: [check and time it](checking.md) on yours.
 
+  # Other people's extensions. docs/shelf.md says what has been built and run of each.
+  causal-conv1d:
+    on_request: true
+    targets: [sm_75, sm_80, sm_86, sm_89, sm_90a, sm_100, sm_120, compute_90]
+    support_note: >
+      A B300 gets the `sm_100` code. Its tracker has a report of wrong results from `sm_103`.
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  chamferdist:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  gsplat:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  llama-cpp-python:
+    on_request: true
+    # On 12.x its host code counts on instructions that only the `a` targets have.
+    targets: [sm_75, sm_80, sm_86, sm_89, sm_90a, sm_100a, sm_103a, sm_120a, sm_121a, compute_90]
+    python: [3.13]
+  mamba-ssm:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  nerfacc:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  nv-grouped-gemm:
+    on_request: true
+    needs: [bf16-mma]  # for the cuBLAS calls that it makes
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  spatial-correlation-sampler:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  torch-cluster:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  torch-scatter:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  torch-sparse:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+  torchsort:
+    on_request: true
+    python: [3.13]
+    pytorch: [2.10]
+    toolkits: [12.9]
+    platforms: [linux-64]
+
 features:
   bf16-mma: {from: 8.0}
   cp.async: {from: 8.0}

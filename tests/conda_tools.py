@@ -26,7 +26,8 @@ from archtable.embedded.table.load import load
 ROOT = Path(__file__).resolve().parents[1]
 TOOLBOX = Toolbox((ROOT / ".tools").resolve())
 TABLE = load()
-RECIPES = [f"--recipe={name}" for name in TABLE.packages]
+KERNELS = {name: row for name, row in TABLE.packages.items() if row.groups}
+RECIPES = [f"--recipe={name}" for name in KERNELS]
 CLIENTS = ["conda", "micromamba"]
 EXAMPLE = "add-one"
 ENVIRONMENTS = {

@@ -1,5 +1,5 @@
 # Generated from archs.yaml. Edit that, then run: archtable generate
-# Seal: e6068a3c113365ef
+# Seal: 0c6f144fdd8d8239
 cuda_compiler_version:
   - "12.8"
 cuda_archs:
@@ -18,6 +18,16 @@ cuda_archs_torch:
   - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;12.0"
 cuda_archs_cmake:
   - "75-real;80-real;86-real;89-real;90a-real;100a-real;120-real;90-virtual"
+llama_cpp_python_images:
+  - "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_120a;compute_90"
+llama_cpp_python_build_number:
+  - "1208000"
+llama_cpp_python_driver_floor:
+  - "12"
+llama_cpp_python_images_torch:
+  - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;12.0a"
+llama_cpp_python_images_cmake:
+  - "75-real;80-real;86-real;89-real;90a-real;100a-real;120a-real;90-virtual"
 vortex_topk_version:
   - "0.3.0"
 vsa_kernel_version:

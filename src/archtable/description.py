@@ -9,12 +9,11 @@ from pathlib import Path
 
 from .addresses import refuse_secrets, storable
 from .embedded import sources
-from .embedded.core.errors import InputError, quoted
-from .embedded.core.switches import OFF
+from .embedded.core.errors import InputError
 from .embedded.recipe import FETCHED_FOLDER, Recipe
 from .embedded.table import document
 from .embedded.table.document import Node
-from .embedded.table.values import Fields, entries, matching, optional
+from .embedded.table.values import Fields, entries, matching, optional, switch
 
 FORMAT = "1"
 
@@ -138,8 +137,8 @@ def describe(recipe: Recipe, text: str | None = None) -> Description:
             for name, node in entries(switches, "env", checked["variable"]).items()
         },
         options=_listed(switches, "options", checked["setting"]),
-        force=bool(optional(switches, "force", _switch)),
-        compiles_at_run_time=bool(optional(switches, "compiles_at_run_time", _switch)),
+        force=bool(optional(switches, "force", switch)),
+        compiles_at_run_time=bool(optional(switches, "compiles_at_run_time", switch)),
         imports=_listed(top, "imports", checked["module"]),
         entry_points=_listed(top, "entry_points", checked["entry_point"]),
         overrules=_listed(top, "overrules", checked["name"]),
@@ -220,9 +219,3 @@ def _source(node: Node) -> Source:
         submodules=chosen.values(checked["subfolder"]) if chosen else None,
         subdirectory=optional(fields, "subdirectory", checked["subfolder"]),
     )
-
-
-def _switch(text: str) -> bool:
-    if text.lower() not in (*OFF, "1", "true", "yes", "on"):
-        raise InputError(f"{quoted(text)} is not allowed here. Write true or false.")
-    return text.lower() not in OFF

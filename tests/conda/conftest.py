@@ -5,7 +5,17 @@ from pathlib import Path
 
 import pytest
 import s3_server
-from conda_tools import EXAMPLE, RECIPES, ROOT, TABLE, archtable_in, copy_checkout, ensure, run
+from conda_tools import (
+    EXAMPLE,
+    KERNELS,
+    RECIPES,
+    ROOT,
+    TABLE,
+    archtable_in,
+    copy_checkout,
+    ensure,
+    run,
+)
 from stand_ins import StandIns
 
 
@@ -69,6 +79,6 @@ def dist(toolkit, tmp_path_factory):
     """Both packages, built once for all the tests that read them."""
     folder = tmp_path_factory.mktemp("dist")
     said = run(ROOT / "scripts/build", *RECIPES, "--cuda", toolkit, "--dist", folder).stdout
-    assert said.count("built and tested") == len(TABLE.packages)
+    assert said.count("built and tested") == len(KERNELS)
     assert f"conda install -c {(folder / 'channel').as_uri()}" in said
     return folder

@@ -1,7 +1,18 @@
 """The whole path: build both recipes, serve the channel, install from it and run."""
 
 import pytest
-from conda_tools import RECIPES, ROOT, TABLE, archtable_in, client, installed, isolated, run, served
+from conda_tools import (
+    KERNELS,
+    RECIPES,
+    ROOT,
+    TABLE,
+    archtable_in,
+    client,
+    installed,
+    isolated,
+    run,
+    served,
+)
 
 from archtable.building.toolbox import CHANNEL
 from archtable.embedded.core.driver import driver_version
@@ -13,7 +24,7 @@ OLDEST_PYTORCH, LATER_PYTORCH = "pytorch=2.10", "pytorch>=2.11"
 @pytest.fixture(scope="module")
 def prefix(toolkit, dist, tmp_path_factory):
     prefix = tmp_path_factory.mktemp("installed") / "env"
-    specs = [*TABLE.packages, "pytest", "hypothesis", "pyyaml", "numpy", "pip"]
+    specs = [*KERNELS, "pytest", "hypothesis", "pyyaml", "numpy", "pip"]
     driver = str(max(driver_version(), toolkit)) if driver_version() else ""
     on_cpu = OLDEST_PYTORCH if toolkit == TABLE.built[0] else LATER_PYTORCH
     specs += [] if driver else [on_cpu]
@@ -23,7 +34,7 @@ def prefix(toolkit, dist, tmp_path_factory):
 
 
 def test_the_packages_hold_what_the_table_says(toolkit, dist):
-    for name, package in TABLE.packages.items():
+    for name, package in KERNELS.items():
         (file,) = dist.glob(f"channel/*/lib{name}-*.conda")
         images = " ".join(map(str, TABLE.variant(toolkit).build_of(package).images))
         archtable_in(ROOT, "audit", file, "--expect", images)
@@ -34,17 +45,17 @@ def test_a_second_build_is_skipped_and_makes_wheels(toolkit, dist):
     said = run(
         ROOT / "scripts/build", *RECIPES, "--cuda", toolkit, "--dist", dist, "--wheels"
     ).stdout
-    assert said.count("up to date") == len(TABLE.packages)
+    assert said.count("up to date") == len(KERNELS)
     tag = f"+cu{toolkit.major}{toolkit.minor}-py3-none-manylinux_2_{TABLE.glibc.minor}_"
     wheels = list(dist.glob(f"wheels/*{tag}*.whl"))
-    assert len(wheels) == len(TABLE.packages)
+    assert len(wheels) == len(KERNELS)
     assert archtable_in(ROOT, "audit", dist / "wheels").stdout.count("matches its") == len(wheels)
 
 
 def test_the_installed_packages_pass_their_own_tests(toolkit, prefix, capsys):
-    assert all(toolkit.tag in installed(prefix)[name] for name in TABLE.packages)
+    assert all(toolkit.tag in installed(prefix)[name] for name in KERNELS)
     assert (prefix / "share/libvortex-topk/LICENSE-NVIDIA").stat().st_size > 10_000
-    for name in TABLE.packages:
+    for name in KERNELS:
         script = f"import {name.replace('-', '_')} as package; print(package.__version__)"
         version = run(prefix / "bin/python", "-c", script, env=isolated(prefix)).stdout.split()[-1]
         assert installed(prefix)[name].startswith(f"{version}=")

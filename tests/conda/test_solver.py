@@ -6,6 +6,7 @@ import signal
 import pytest
 from conda_tools import (
     CLIENTS,
+    KERNELS,
     ROOT,
     TABLE,
     archtable_in,
@@ -105,7 +106,7 @@ print(json.dumps([
 """
 
 
-@pytest.mark.parametrize("recipe", TABLE.packages)
+@pytest.mark.parametrize("recipe", KERNELS)
 def test_both_recipe_formats_render_alike(recipe):
     def without_pins(name, version, build, number, depends, constrains):
         """conda-build completes a pin only as it builds."""

@@ -6,8 +6,15 @@ BUILDERS = ("mambabuild", "conda-build", "rattler-build")
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
-    parser.description = "Build and test recipes into an indexed channel. No options builds all."
-    parser.add_argument("--recipe", action="append", metavar="NAME", help="may be repeated")
+    parser.description = "Build and test recipes into an indexed channel."
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument(
+        "--recipe",
+        action="append",
+        metavar="NAME",
+        help="may be repeated (default: each whose row does not say on_request)",
+    )
+    which.add_argument("--all", action="store_true", help="those on request too")
     parser.add_argument("--cuda", action="append", metavar="VERSION", help="may be repeated")
     parser.add_argument(
         "--tool", choices=BUILDERS, default=BUILDERS[0], help="default: %(default)s"

@@ -23,7 +23,7 @@ def plan(
 ) -> Plan:
     """`limit` counts CI jobs. One builds all the ABIs of a toolkit."""
     result, jobs = Plan(), 0
-    for release, units in _releases(graph, platforms):
+    for release, units in _releases(graph, status, platforms):
         standings = {unit: status.of(unit) for unit in units} if status else {}
         wanted = [unit for unit in units if not status or standings[unit].can_be_built]
         count = len({unit.variant.toolkit for unit in wanted})
@@ -47,8 +47,12 @@ def plan(
     return result
 
 
-def _releases(graph: Graph, platforms: Collection[str]) -> Iterator[tuple[_Release, list[Unit]]]:
-    for recipe in graph.in_order(graph.project.recipes):
+def _releases(
+    graph: Graph, status: Status | None, platforms: Collection[str]
+) -> Iterator[tuple[_Release, list[Unit]]]:
+    recipes = graph.project.recipes
+    followed = (r for r in recipes if (status.follows(r) if status else not r.package.on_request))
+    for recipe in graph.in_order(followed):
         units = list(units_of(graph, [recipe], platforms))
         for platform in dict.fromkeys(unit.platform for unit in units):
             yield (recipe.name, platform), [unit for unit in units if unit.platform == platform]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..embedded.graph import AGAINST, Graph
+from ..embedded.recipe import Recipe
 from .index import SOURCE_PARTS, Index
 from .packages import NOARCH, PackageFile, packages_among
 from .units import Unit
@@ -41,6 +42,12 @@ class Status:
         for file in sorted({*index.files, *packages_among(index.pruned)}):
             if recipe := graph.project.recipe_of(file.name):
                 self._files[recipe.name, file.toolkit_tag].append(file)
+
+    def follows(self, recipe: Recipe) -> bool:
+        """A package on request is kept current from its first build on."""
+        return not recipe.package.on_request or any(
+            files for (name, _), files in self._files.items() if name == recipe.name
+        )
 
     def of(self, unit: Unit) -> Standing:
         files = self._files[unit.recipe.name, unit.variant.toolkit.tag]

@@ -88,7 +88,8 @@ def _for_scratch(project: Project, dist: Dist, options: argparse.Namespace) -> t
 
 def _jobs(project: Project, dist: Dist, options: argparse.Namespace) -> list[Job]:
     table = project.table
-    names = dict.fromkeys(Path(name).name for name in options.recipe or table.packages)
+    unasked = [name for name, row in table.packages.items() if options.all or not row.on_request]
+    names = dict.fromkeys(Path(name).name for name in options.recipe or unasked)
     recipes = [project.recipe(name) for name in names if name != TOOL_NAME]
     for recipe in recipes:
         if not recipe.text:

@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         print_json(include=rows, stages=stages)
         return YES
-    width = max([14, *map(len, project.table.packages)])
+    width = max([14, *(len(row["recipe"]) for row in rows)])
     for stage in stages:
         if len(stages) > 1:
             print(f"stage {stage[0]['stage']}")

@@ -38,7 +38,8 @@ def run(options: argparse.Namespace) -> int:
         platforms = platforms or [THIS_PLATFORM]
     else:
         status = Status(graph, index_at(options.channel, project.table))
-    names = {Path(name).name for name in options.recipe or project.table.packages}
+    followed = [recipe.name for recipe in project.recipes if status.follows(recipe)]
+    names = {Path(name).name for name in options.recipe or followed}
     ordered = graph.in_order(map(project.recipe, sorted(names)))
     rows = []
     for unit in units_of(graph, (each for each in ordered if each.name in names), platforms):
@@ -57,7 +58,8 @@ def run(options: argparse.Namespace) -> int:
             }
         )
     is_current = all(row["state"] == "current" for row in rows)
-    news = _news([each for each in ordered if each.name in names]) if options.upstream else []
+    asked_about = map(project.recipe, sorted(names if options.recipe else project.table.packages))
+    news = _news(list(asked_about)) if options.upstream else []
     is_current &= not news
     if options.json:
         asked = {"upstream": news} if options.upstream else {}

@@ -182,7 +182,8 @@ class Advisor:
         driver = self.machine.driver or next(knowing, table.built[-1])
         if all(variant.driver_floor > driver for variant in table.variants):
             return None
-        names = " ".join(map(shlex.quote, packages or table.packages))
+        usual = [name for name, row in table.packages.items() if not row.on_request]
+        names = " ".join(map(shlex.quote, packages or usual))
         return f"CONDA_OVERRIDE_CUDA={driver} {CONDA_INSTALL} -c CHANNEL -c conda-forge {names}"
 
 

@@ -61,6 +61,14 @@ class Project:
         return self.root / self.table.support_page
 
     @property
+    def shelf_page(self) -> Path:
+        return self.support_page.with_name("shelf.md")
+
+    @property
+    def trials_file(self) -> Path:
+        return self.recipes_folder / "trials.yaml"
+
+    @property
     def workflow(self) -> Path:
         return self.root / ".github/workflows/channel.yml"
 

@@ -17,6 +17,7 @@ from .embedded_copy import stale_copy
 from .recipes import recipe_texts
 from .schemas import schema_files
 from .seal import origin_of, sealed
+from .shelf_page import shelf_page
 from .support_page import support_page
 
 
@@ -34,6 +35,7 @@ def stale_files(project: Project) -> Stale:
             stale.changes.append(Change(project.root / name, content))
     present = {*project.variants_folder.glob("cuda*.yaml")}
     present |= {*project.recipes_folder.glob(f"*/{CONFIG_FILE}")}
+    present |= {project.shelf_page} if project.shelf_page.is_file() else set()
     _compare_sealed(project, _collection_files(project) | wanted, present, stale)
     return stale
 
@@ -97,5 +99,7 @@ def _collection_files(project: Project) -> dict[Path, str]:
     if project.tool_source:
         keys = {f"{TOOL_NAME}_version": VERSION, "source_digest": "unknown"}
         files[project.tool_recipe / CONFIG_FILE] = variants.keys_file(keys)
+    if page := shelf_page(Graph(project)):
+        files[project.shelf_page] = page
     files[project.support_page] = support_page(project)
     return files

@@ -54,6 +54,7 @@ def _table() -> Schema:
         python=_list("Release series, such as 3.13."),
         pytorch=_list("Release series, such as 2.10."),
         support_note=_value("A paragraph of Markdown for the support page."),
+        on_request={"type": "boolean", "description": "Built only by name, or with --all."},
         rebuilds=_rows("Kept by archtable.", _VALUE),
     )
     return _object(

@@ -1,6 +1,7 @@
 """The support page: which build each driver gets, and what each GPU gets from each build."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..description import compiles_at_run_time
@@ -43,23 +44,30 @@ _Needed = list[tuple[Recipe, Build | None]]
 
 def support_page(project: Project) -> str:
     table, graph = project.table, Graph(project)
-    lines = [_DRIVERS, *_markdown(list(_driver_rows(table))), *_assembler(table), _GPUS]
+    lines = [_DRIVERS, *markdown_table(list(_driver_rows(table))), *_assembler(table), _GPUS]
+    sections = defaultdict(list)
     for recipe in project.recipes:
-        if compiles_at_run_time(recipe):
-            lines += [f"### {recipe.name}\n", _NO_IMAGES]
-            continue
-        builds = table.builds_of(recipe.package)
-        needed = {build.toolkit: _installed_with(graph, recipe, build.toolkit) for build in builds}
-        rows = [["GPU", *(build.toolkit.tag for build in builds)]]
-        rows += [
-            [label, *(_cell(table, recipe, b, gpu, needed[b.toolkit]) for b in builds)]
-            for gpu, label in _gpu_labels(table, recipe.package).items()
-        ]
-        lines += [f"### {recipe.name}\n", *_particulars(table, recipe.package)]
-        if names := sorted({other.name for each in needed.values() for other, _ in each}):
-            lines.append(f"It needs {', '.join(names)}, and runs only where that does too.\n")
-        lines += _markdown(rows)
-    return "\n".join([*lines, _NAMES, *_markdown(list(_name_rows(table)))])
+        sections["\n".join(_section(graph, recipe))].append(recipe.name)
+    lines += [f"### {', '.join(names)}\n\n{section}" for section, names in sections.items()]
+    return "\n".join([*lines, _NAMES, *markdown_table(list(_name_rows(table)))])
+
+
+def _section(graph: Graph, recipe: Recipe) -> Iterator[str]:
+    if compiles_at_run_time(recipe):
+        yield _NO_IMAGES
+        return
+    table = graph.project.table
+    builds = table.builds_of(recipe.package)
+    needed = {build.toolkit: _installed_with(graph, recipe, build.toolkit) for build in builds}
+    rows = [["GPU", *(build.toolkit.tag for build in builds)]]
+    rows += [
+        [label, *(_cell(table, recipe, b, gpu, needed[b.toolkit]) for b in builds)]
+        for gpu, label in _gpu_labels(table, recipe.package).items()
+    ]
+    yield from _particulars(table, recipe.package)
+    if names := sorted({other.name for each in needed.values() for other, _ in each}):
+        yield f"It needs {', '.join(names)}, and runs only where that does too.\n"
+    yield from markdown_table(rows)
 
 
 def _gpu_labels(table: Table, package: Package) -> dict[Capability, str]:
@@ -110,7 +118,7 @@ def _particulars(table: Table, package: Package) -> Iterator[str]:
         yield from (f"- `{r.pattern}` needs {_in_words(r.needs)}" for r in package.files)
         yield ""
     if own.built != table.built or package.pytorches:
-        yield from _markdown(list(_driver_rows(own, needs_driver=bool(package.pytorches))))
+        yield from markdown_table(list(_driver_rows(own, needs_driver=bool(package.pytorches))))
 
 
 def _in_words(needs: Sequence[Feature]) -> str:
@@ -141,7 +149,7 @@ def _driver_rows(table: Table, *, needs_driver: bool = False) -> Iterator[list[s
     yield ["no driver", "", refused if needs_driver else variants[-1].toolkit.tag]
 
 
-def _markdown(rows: Sequence[Sequence[str]]) -> list[str]:
+def markdown_table(rows: Sequence[Sequence[str]]) -> list[str]:
     heading, *body = rows
     return [*(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *body)), ""]
 

@@ -112,3 +112,26 @@ def test_a_scratch_build_stays_apart_and_is_not_published(archtable, build, tmp_
     refused = archtable("publish", "dist/scratch", "--to=channel", "--allow-partial")
     assert (refused.code, "against the table" in refused.err) == (1, True)
     assert "needs CUDA 13.0" in archtable("build", "--archs=11.0").err
+
+
+def test_a_package_on_request_is_passed_over_until_it_is_asked_for(archtable, build, table_file):
+    for name in ("apart", "base"):
+        replace_in(table_file, f"{name}: {{", f"{name}: {{on_request: true")
+    archtable("generate")
+    assert list(build().seen) == ["archtable", "base", "mid", "top"]  # mid needs base
+    assert (archtable("status").code, archtable("status", "--recipe=apart").code) == (0, 1)
+    assert ("apart" in (said := archtable("matrix").out), "base" in said) == (False, True)
+    assert list(build("--all").seen) == ["apart"]
+
+
+def test_a_channel_keeps_one_current_from_its_first_build_on(archtable, build, table_file):
+    replace_in(table_file, "apart: {", "apart: {on_request: true")
+    archtable("generate")
+    build("--recipe=base")
+    archtable("publish", "dist", "--to", "channel")
+    assert "apart" not in archtable("matrix", "--channel=channel").out
+    build("--recipe=apart")
+    archtable("publish", "dist", "--to", "channel")
+    archtable("bump", "13.0")
+    assert "apart          13.0" in archtable("matrix", "--channel=channel").out
+    assert "apart 1.0:\n  missing" in archtable("status", "--channel=channel").out

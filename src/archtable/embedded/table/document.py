@@ -47,14 +47,16 @@ class Node:
         except InputError as error:
             raise self.error(str(error)) from None
 
-    def items(self, parse: Callable[[str], T]) -> dict[T, Node]:
+    def elements(self) -> list[Node]:
         self._expect("list", "Write it as [first, second].")
-        return _unique((child, child, parse) for child in self.children)
+        return self.children
+
+    def items(self, parse: Callable[[str], T]) -> dict[T, Node]:
+        return _unique((child, child, parse) for child in self.elements())
 
     def values(self, parse: Callable[[str], T]) -> list[T]:
         """A list that may repeat itself."""
-        self._expect("list", "Write it as [first, second].")
-        return [child.value(parse) for child in self.children]
+        return [child.value(parse) for child in self.elements()]
 
     def entries(self, parse: Callable[[str], T]) -> dict[T, Node]:
         self._expect("mapping", "Write `name: value` lines, or {name: value}.")

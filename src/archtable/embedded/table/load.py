@@ -17,7 +17,18 @@ from .document import Node
 from .facts import SECTIONS, Facts
 from .file_rules import parse_need, parse_pattern
 from .model import Feature, FileRule, GroupSpec, Package, Table, Toolkit, module_name
-from .values import Fields, entries, items, matching, number, optional, package_name, series, some
+from .values import (
+    Fields,
+    entries,
+    items,
+    matching,
+    number,
+    optional,
+    package_name,
+    series,
+    some,
+    switch,
+)
 
 FORMAT = "1"
 FILE_NAME = "archs.yaml"
@@ -102,7 +113,7 @@ def _oldest_nvcc(build: Fields, toolkits: Mapping[Version, Toolkit]) -> dict[Ver
 
 def _package(name: str, node: Node, features: Mapping[str, Feature]) -> Package:
     own = ["toolkits", "targets", "needs", "files", "platforms", "python", "pytorch"]
-    fields = node.fields([], ["groups", "rebuilds", "support_note", *own])
+    fields = node.fields([], ["groups", "rebuilds", "support_note", "on_request", *own])
 
     def listed(key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
         return some(fields[key], parse, f"item under `{key}`") if key in fields else ()
@@ -133,6 +144,7 @@ def _package(name: str, node: Node, features: Mapping[str, Feature]) -> Package:
         pythons=tuple(sorted(listed("python", series))),
         pytorches=tuple(sorted(listed("pytorch", series))),
         support_note=optional(fields, "support_note", str.strip),
+        on_request=bool(optional(fields, "on_request", switch)),
     )
 
 

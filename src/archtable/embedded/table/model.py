@@ -160,6 +160,7 @@ class Package:
     pythons: tuple[Version, ...] = ()
     pytorches: tuple[Version, ...] = ()
     support_note: str | None = None
+    on_request: bool = False
 
     @property
     def is_upstream(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..core.errors import InputError, quoted
+from ..core.switches import OFF
 from ..core.versions import Version
 from .document import Node
 from .model import REBUILDS_PER_TOOLKIT
@@ -35,6 +36,12 @@ _series = matching(r"\d\d?\.\d\d?", "a release series, such as 3.13 or 2.10")
 
 def series(text: str) -> Version:
     return Version.parse(_series(text))
+
+
+def switch(text: str) -> bool:
+    if text.lower() not in (*OFF, "1", "true", "yes", "on"):
+        raise InputError(f"{quoted(text)} is not allowed here. Write true or false.")
+    return text.lower() not in OFF
 
 
 def number(text: str) -> int:
