@@ -53,6 +53,7 @@ packages:
     # On 12.x its host code counts on instructions that only the `a` targets have.
     targets: [sm_75, sm_80, sm_86, sm_89, sm_90a, sm_100a, sm_103a, sm_120a, sm_121a, compute_90]
     python: [3.13]
+    toolkits: [12.8, 12.9, 13.2]
   mamba-ssm:
     on_request: true
     python: [3.13]

@@ -26,7 +26,7 @@ def write_compilers(mirror, toolkits=TOOLKITS):
             f"sysroot_{subdir}": ["2.17", "2.28"],
             "python": ["3.9", *(f"3.{minor}" for minor in range(10, 15))],
             **{f"cuda-{name}": ["99"] for name in ("nvcc-tools", "cudart-static", "cudart-dev")},
-            **{f"lib{name}-dev": ["1"] for name in ("cublas", "cusolver", "cusparse")},
+            **{f"lib{name}-dev": ["1"] for name in ("cublas", "curand", "cusolver", "cusparse")},
             **{name: ["1"] for name in ("ninja", "cmake", "make")},
         }
         add_records(mirror, subdir, *((n, v, "0") for n, each in versions.items() for v in each))

@@ -1,5 +1,5 @@
 # Generated from archs.yaml. Edit that, then run: archtable generate
-# Seal: 3cba2ea9d10d27f2
+# Seal: 2a5919784cc496e2
 cuda_compiler_version:
   - "13.0"
 cuda_archs:
@@ -18,16 +18,6 @@ cuda_archs_torch:
   - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;10.3a;12.0"
 cuda_archs_cmake:
   - "75-real;80-real;86-real;89-real;90a-real;100a-real;103a-real;120-real;90-virtual"
-llama_cpp_python_images:
-  - "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90"
-llama_cpp_python_build_number:
-  - "1300000"
-llama_cpp_python_driver_floor:
-  - "13"
-llama_cpp_python_images_torch:
-  - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;10.3a;12.0a;12.1a"
-llama_cpp_python_images_cmake:
-  - "75-real;80-real;86-real;89-real;90a-real;100a-real;103a-real;120a-real;121a-real;90-virtual"
 vortex_topk_version:
   - "0.3.0"
 vsa_kernel_version:

@@ -1,5 +1,5 @@
 # Generated from archs.yaml. Edit that, then run: archtable generate
-# Seal: 6b2a6f4354f490c9
+# Seal: ec4f1682f364d957
 cuda_compiler_version:
   - "13.2"
 cuda_archs:
@@ -23,7 +23,7 @@ llama_cpp_python_images:
 llama_cpp_python_build_number:
   - "1302000"
 llama_cpp_python_driver_floor:
-  - "13.2"
+  - "13"
 llama_cpp_python_images_torch:
   - "7.5;8.0;8.6;8.9;9.0+PTX;9.0a;10.0a;10.3a;12.0a;12.1a"
 llama_cpp_python_images_cmake:

@@ -1,9 +1,8 @@
 # Generated from archs.yaml. Edit that, then run: archtable generate
-# Seal: be79a20b3ff2543b
+# Seal: 9e357ed4d2761fcb
 cuda_compiler_version:
   - "12.8"
   - "12.9"
-  - "13.0"
   - "13.2"
 python:
   - "3.13"
@@ -22,20 +21,16 @@ c_compiler_version:
   - "11"
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
-  - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
 cxx_compiler_version:
   - "11"
-  - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
 fortran_compiler_version:
   - "11"
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
-  - "11"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
 c_stdlib_version:
   - "2.28"
-  - "2.28"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "2.28"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
   - "2.28"  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]
 zip_keys:  # [os.environ.get("CF_CUDA_ENABLED", "False") == "True"]

@@ -1,21 +1,20 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: 71154b0482a8d574
+# Seal: 28de2b165132d328
 # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
 {% set toolkit = cuda_compiler_version | default("12.8") %}
 {% set images = llama_cpp_python_images | default({
   "12.8": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_120a;compute_90",
   "12.9": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
-  "13.0": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
   "13.2": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
 }[toolkit]) %}
 {% set floor = llama_cpp_python_driver_floor | default({
-  "12.8": "12", "12.9": "12.9", "13.0": "13", "13.2": "13.2"
+  "12.8": "12", "12.9": "12.9", "13.2": "13"
 }[toolkit]) %}
 {% set number = llama_cpp_python_build_number | default({
-  "12.8": "1208000", "12.9": "1209000", "13.0": "1300000", "13.2": "1302000"
+  "12.8": "1208000", "12.9": "1209000", "13.2": "1302000"
 }[toolkit]) %}
 {% set oldest_nvcc = cuda_oldest_nvcc | default({
-  "12.8": "12.8", "12.9": "12.9", "13.0": "13.0", "13.2": "13.2"
+  "12.8": "12.8", "12.9": "12.9", "13.2": "13.2"
 }[toolkit]) %}
 # archtable: end lookups
 

@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: 0f3dcf1a1c25ee5b
+# Seal: eb97a608812a6adf
 # meta.yaml's twin for rattler-build. The reasons for its oddities are there.
 context:
   # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
@@ -7,20 +7,19 @@ context:
     ${{ llama_cpp_python_images | default({
       "12.8": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_120a;compute_90",
       "12.9": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
-      "13.0": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
       "13.2": "sm_75;sm_80;sm_86;sm_89;sm_90a;sm_100a;sm_103a;sm_120a;sm_121a;compute_90",
     }[cuda_compiler_version | default("12.8")]) }}
   floor: >-
     ${{ llama_cpp_python_driver_floor | default({
-      "12.8": "12", "12.9": "12.9", "13.0": "13", "13.2": "13.2"
+      "12.8": "12", "12.9": "12.9", "13.2": "13"
     }[cuda_compiler_version | default("12.8")]) }}
   number: >-
     ${{ llama_cpp_python_build_number | default({
-      "12.8": "1208000", "12.9": "1209000", "13.0": "1300000", "13.2": "1302000"
+      "12.8": "1208000", "12.9": "1209000", "13.2": "1302000"
     }[cuda_compiler_version | default("12.8")]) }}
   oldest_nvcc: >-
     ${{ cuda_oldest_nvcc | default({
-      "12.8": "12.8", "12.9": "12.9", "13.0": "13.0", "13.2": "13.2"
+      "12.8": "12.8", "12.9": "12.9", "13.2": "13.2"
     }[cuda_compiler_version | default("12.8")]) }}
   # archtable: end lookups
   toolkit: ${{ cuda_compiler_version }}

@@ -68,6 +68,7 @@ def _add_kernel(project: Project, text: TableText, options: argparse.Namespace) 
 
 def _add_upstream(project: Project, text: TableText, options: argparse.Namespace) -> str:
     # `--kernel` needs neither the libraries of these nor the time that they take to load.
+    from ..building.jobs import THIS_PLATFORM
     from ..upstream import draft, fetch, forge
     from ..upstream.description_text import description_text
     from ..upstream.request import parse_request
@@ -92,8 +93,10 @@ def _add_upstream(project: Project, text: TableText, options: argparse.Namespace
         recipe, about = Recipe(Package(plan.name), project.root), plan.description
         files = {recipe.description_file: description_text(recipe, about).encode()}
         files[recipe.check_file] = scaffold.check_start(recipe)
+        promised = Project(project.root, text.with_upstream(plan.name, plan.row.lists).table())
+        here = forge.Forge(project.repodata_cache, [THIS_PLATFORM])
+        draft.leave_out_unsolvable(plan, promised, here)
         text = text.with_upstream(plan.name, plan.row.lists)
-        text.table()
         if place := tree.source.kept_at(recipe, about.version):
             fetch.keep(tree, place)
     with uninterrupted(), scaffold.new_files(recipe, files):

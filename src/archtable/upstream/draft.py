@@ -12,17 +12,19 @@ from ..addresses import storable
 from ..description import Description, checked, fits, split_spec
 from ..embedded.core.errors import InputError
 from ..embedded.core.versions import Version
+from ..embedded.project import Project
 from ..embedded.table.model import Table, module_name
 from ..embedded.table.values import package_name
 from . import row
 from .fetch import Tree, release_in
-from .forge import Forge
+from .forge import Forge, Unreachable
 from .imports import needed_to_import
 from .licence import bundled_licence_files, licence_files, spdx_name
 from .metadata import Metadata, read_metadata
 from .native import read_native
 from .requirements import TORCH, Needs
 from .setup_script import SetupScript
+from .solving import obstacles
 from .texts import text_of
 
 # PyTorch's CUDA headers include theirs.
@@ -171,6 +173,21 @@ def draft(tree: Tree, table: Table, forge: Forge, choices: Choices) -> Draft:
         overrules=overrules,
     )
     return Draft(name, description, chosen, chosen.reasons + remarks, list(dict.fromkeys(doubts)))
+
+
+def leave_out_unsolvable(plan: Draft, project: Project, forge: Forge) -> None:
+    """`project` has the draft's row. Where no toolkit solves, the description is at fault."""
+    recipe = project.recipe(plan.name)
+    try:
+        reasons = dict(obstacles(None, project, recipe, forge, plan.description))
+    except Unreachable as error:
+        plan.doubts.append(f"{error} Whether its requirements can be installed is not checked.")
+        return
+    if kept := [e for e in project.table.narrowed_to(recipe.package).built if e not in reasons]:
+        plan.remarks.extend(f"CUDA {each}: left out, as {why}" for each, why in reasons.items())
+        plan.row.lists |= {"toolkits": kept} if reasons else {}
+    else:
+        plan.doubts.append(reasons[max(reasons)])
 
 
 def _row(read: Reading, table: Table, forge: Forge, choices: Choices) -> tuple[row.Row, list[str]]:

@@ -22,10 +22,16 @@ def obstacle(
     about: Description | None = None,
 ) -> str | None:
     """Why one of the variants that `old` lacks cannot be built on the forge's one platform."""
+    return next((reason for _, reason in obstacles(old, project, recipe, forge, about)), None)
+
+
+def obstacles(
+    old: Table | None, project: Project, recipe: Recipe, forge: Forge, about: Description | None
+) -> Iterator[tuple[Version, str]]:
     (platform,) = forge.platforms
     table = project.table.narrowed_to(recipe.package)
     if platform not in table.platforms:
-        return None
+        return
     had = set(_variants(old, recipe.name)) if old else set()
     wanted = [key for key in _variants(project.table, recipe.name) if key not in had]
     if wanted and not about:  # of a hand-written recipe, only what the table gives is known
@@ -36,8 +42,8 @@ def obstacle(
         for what, specs in _environments(project, recipe, about, variant, abi, platform):
             if reason := forge.why_unsolvable(tuple(specs), toolkit):
                 build = "_".join([toolkit.tag, *abi.tags])
-                return f"the {what} environment of {build} cannot be solved:\n{reason}"
-    return None
+                yield toolkit, f"the {what} environment of {build} cannot be solved:\n{reason}"
+                break
 
 
 def _variants(table: Table, name: str) -> list[_Key]:

@@ -13,6 +13,7 @@ PYTORCHES = {
     "linux-aarch64": [("2.10.0", 129, 314)],
 }
 OTHERS = ["pip", "setuptools", "packaging", "numpy", "pyyaml", "ml_dtypes", "scikit-build-core"]
+RELEASES = [("numpy", "1.26.4"), ("numpy", "2.0"), ("ml_dtypes", "0.5")]
 # Compiled packages, and whether each depends on Python.
 COMPILED = {"xxhash": False, "python-xxhash": True, "zlib": False, "redis": False, "redis-py": True}
 
@@ -21,6 +22,7 @@ COMPILED = {"xxhash": False, "python-xxhash": True, "zlib": False, "redis": Fals
 def small_conda_forge(no_real_conda_forge, tmp_path_factory, monkeypatch):
     mirror = write_compilers(tmp_path_factory.mktemp("mirror"))
     add_records(mirror, "noarch", *((name, "1.0", "0") for name in OTHERS))
+    add_records(mirror, "noarch", *((name, version, "0") for name, version in RELEASES))
     for subdir, each in PYTORCHES.items():
         pytorches = [("pytorch", v, f"cuda{cuda}_mkl_py{python}_h0_0") for v, cuda, python in each]
         compiled = [(n, "1", "0", *["python >=3"] * is_python) for n, is_python in COMPILED.items()]

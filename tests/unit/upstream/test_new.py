@@ -2,6 +2,7 @@ import re
 
 import pytest
 import yaml
+from forge_samples import add_records
 from packaging_samples import snapshot
 from upstream_samples import CMAKE, KERNEL, MIT, SETUPTOOLS, write_project
 
@@ -184,3 +185,22 @@ def test_a_refused_request_names_its_cause(archtable, tmp_path, source, message)
     write_project(tmp_path, {"cut-1.0.tar.gz": b"\x1f\x8b", "built-1.0-py3-none-any.whl": b""})
     result = archtable("new", source)
     assert (result.code, message in result.err) == (2, True), result.err
+
+
+def test_a_toolkit_that_cannot_be_solved_is_not_promised(new, small_conda_forge, table_file):
+    add_records(small_conda_forge, "linux-64", ("cuda-nvml-dev", "12", "0", "cuda-version 12.*"))
+    result = new(CMAKE | {"kernel.cu": "#include <nvml.h>\n" + KERNEL})
+    assert list(map(str, load(table_file).package("plain-cmake").toolkits)) == ["12.8", "12.9"]
+    assert "CUDA 13.0: left out, as the host environment of cuda130 cannot" in result.out
+
+
+def test_it_says_so_if_none_can(new, table_file):
+    result = new(CMAKE | {"kernel.cu": "#include <nvml.h>\n" + KERNEL})
+    assert (result.code, "No candidates were found for cuda-nvml-dev" in result.err) == (0, True)
+    assert load(table_file).package("plain-cmake").toolkits == ()
+
+
+def test_a_source_that_needs_no_names_looked_up_needs_no_network(new, tmp_path, monkeypatch):
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", (tmp_path / "no mirror").as_uri())
+    result = new(CMAKE)
+    assert (result.code, "is not checked" in result.err) == (0, True)
