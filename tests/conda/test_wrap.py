@@ -124,6 +124,15 @@ def test_no_target_is_blamed_for_a_plain_mistake(folder):
     assert (done.returncode, "missing" in done.stdout, "--needs" in done.stdout) == (2, True, False)
 
 
+@pytest.mark.parametrize("code", ["#include <missing.h>\n", "#error missing\n"])
+@pytest.mark.parametrize("options", [[], ["-MD", "-MF", "k.d"], ["--threads", "2"]])
+def test_nor_for_what_stops_the_preprocessor_on_every_gpu(folder, code, options):
+    folder.write({"k.cu": code})
+    done = folder.build("8.0;8.6", "nvcc", "-c", "k.cu", *options, check=False)
+    assert done.returncode and "missing" in done.stdout
+    assert "--needs" not in done.stdout
+
+
 def test_a_build_may_not_swallow_a_failure_of_our_making(folder):
     folder.write({"k.cu": FP8})
     done = folder.force("8.0", "sh", "-c", "nvcc -arch=sm_89 -c k.cu || true", check=False)

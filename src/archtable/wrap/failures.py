@@ -62,15 +62,23 @@ def _host_compiler_advice(plan: Plan, call: Call, log: str) -> str:
 
 
 def suspects(call: Call, built: Collection[Target], log: str) -> list[Target]:
-    """The host's pass comes first, so a mistake that any GPU would meet never gets this far."""
+    """The host's code is parsed first, so a mistake that any GPU would meet never gets this far."""
     step = "".join(re.findall(r"(?m)^#\$ (.*)", log)[-1:])
-    if not _DEVICE_STEP.search(step) or not _COMPILE_ERROR.search(log):
+    if not _DEVICE_STEP.search(step) or not _COMPILE_ERROR.search(log) or _fails_for_the_host(log):
         return []
     in_order = sorted(built, key=lambda each: (each.capability, each.is_ptx))
     found = re.search(r"(?m)^ptxas .*\.compute_(\w+)\.ptx, line \d+; error", log)
     if not found and not call.is_threaded:  # side by side, steps do not say whose the error is
         found = re.search(r"(?:-arch[ =](?:compute|sm)_|\.compute_)(\d+[af]?)", step)
     return [each for each in in_order if each.number == found[1]][:1] if found else in_order
+
+
+def _fails_for_the_host(log: str) -> bool:
+    """With a dependency file, threads or ccache, nvcc may preprocess for a GPU before the host."""
+    if not (steps := re.findall(r'(?m)^#\$ (.* )-D__CUDA_ARCH__=\d+ (.*-E .*?)(?: -o ".*)?$', log)):
+        return False
+    quiet = subprocess.DEVNULL
+    return subprocess.call("".join(steps[-1]), shell=True, stdout=quiet, stderr=quiet) == 1
 
 
 def _need(plan: Plan, failed: Target, built: Collection[Target], log: str) -> str:
