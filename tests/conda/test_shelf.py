@@ -27,7 +27,8 @@ SHELF = [name for name, row in TABLE.packages.items() if row.on_request]
 RENDER = """
 import json, sys
 from conda_build import api
-rendered = (api.render(each, finalize=False, bypass_env_check=True) for each in sys.argv[1:])
+options = dict(finalize=False, bypass_env_check=True, croot=sys.argv[1])
+rendered = (api.render(each, **options) for each in sys.argv[2:])
 print(json.dumps([[m.name(), m.build_id()] for each in rendered for m, _, _ in each]))
 """
 ON_THE_CPU = "import runpy, sys; runpy.run_path(sys.argv[1])['check']('cpu')"
@@ -39,8 +40,9 @@ def forge():
 
 
 @pytest.fixture(scope="module")
-def from_meta():
-    folders = (PROJECT.recipe(name).folder for name in SHELF)
+def from_meta(tmp_path_factory):
+    archtable_in(ROOT, "fetch")  # conda-build opens a source to render its recipe
+    folders = [tmp_path_factory.mktemp("render"), *(PROJECT.recipe(name).folder for name in SHELF)]
     said = run(ensure("mambabuild") / "bin/python", "-c", RENDER, *folders, env=isolated()).stdout
     return json.loads(said.splitlines()[-1])
 
