@@ -23,9 +23,7 @@ _LINES_KEPT = 2000
 def run_watched(command: list[str], shows_steps: bool) -> tuple[int, str]:
     """The exit code and the end of what a verbose nvcc said, its steps included."""
     lines: deque[bytes] = deque(maxlen=_LINES_KEPT)
-    # make's job server travels on open descriptors.
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, close_fds=False)
-    with process, passing_signals(process):
+    with passing_signals(command, errors=subprocess.PIPE) as process:
         for line in process.stderr or ():
             lines.append(line)
             if shows_steps or not line.startswith(_STEP):

@@ -21,12 +21,30 @@ _PASSED_ON = (
 
 
 @contextmanager
-def passing_signals(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    previous = {
-        n: signal.signal(n, lambda number, _: process.send_signal(number)) for n in _PASSED_ON
-    }
+def passing_signals(
+    command: Sequence[str],
+    variables: Mapping[str, str] | None = None,
+    errors: IO[bytes] | int | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """We listen before it starts, or a signal in between would end us and leave it running."""
+    process: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        if process:
+            process.send_signal(number)
+        else:
+            early.append(number)
+
+    # It must inherit what we were told to ignore, as by nohup.
+    heard = [each for each in _PASSED_ON if signal.getsignal(each) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, pass_on) for number in heard}
     try:
-        yield
+        # make's job server travels on open descriptors.
+        with subprocess.Popen(command, env=variables, stderr=errors, close_fds=False) as process:
+            for number in early:
+                process.send_signal(number)
+            yield process
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -37,9 +55,7 @@ def run(
     variables: Mapping[str, str] | None = None,
     errors: IO[bytes] | None = None,
 ) -> int:
-    # make's job server travels on open descriptors.
-    process = subprocess.Popen(command, env=variables, stderr=errors, close_fds=False)
-    with passing_signals(process):
+    with passing_signals(command, variables, errors) as process:
         return process.wait()
 
 
