@@ -1,0 +1,11 @@
+# What has been built of each package on request. After an edit, run: archtable generate
+format: 1
+packages:
+  causal-conv1d:
+    - {version: 1.7.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100]}
+  spatial-correlation-sampler:
+    - {version: 0.5.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  torch-scatter:
+    - {version: 2.1.2, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  torchsort:
+    - {version: 0.1.10, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
