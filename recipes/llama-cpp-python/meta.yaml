@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: 28de2b165132d328
+# Seal: 833bac8b58a7279d
 # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
 {% set toolkit = cuda_compiler_version | default("12.8") %}
 {% set images = llama_cpp_python_images | default({
@@ -40,6 +40,7 @@ build:
     - export GIT_CEILING_DIRECTORIES="$(dirname "$SRC_DIR")"
     - export SETUPTOOLS_SCM_PRETEND_VERSION=$PKG_VERSION
     - export CMAKE_ARGS="$CMAKE_ARGS -DGGML_CUDA=ON -DGGML_NATIVE=OFF"
+    - export SKBUILD_WHEEL_EXCLUDE="/lib;/include;*.so.*.*"
     - archtable wrap --cuda {{ toolkit }} --archs "{{ images }}" -- $PYTHON -m pip install . -vv --no-deps --no-build-isolation
     # By this, `archtable build` and `publish` know a build of unchanged sources.
     - mkdir -p $PREFIX/share/llama-cpp-python

@@ -34,5 +34,7 @@ requirements:
 build:
   env:
     CMAKE_ARGS: $CMAKE_ARGS -DGGML_CUDA=ON -DGGML_NATIVE=OFF
+    # Copies that it never loads. One in lib/ cannot even find its siblings.
+    SKBUILD_WHEEL_EXCLUDE: /lib;/include;*.so.*.*
 imports:
 - llama_cpp

@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: eb97a608812a6adf
+# Seal: 1992df3ec5e9771a
 # meta.yaml's twin for rattler-build. The reasons for its oddities are there.
 context:
   # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
@@ -48,6 +48,7 @@ build:
       - export GIT_CEILING_DIRECTORIES="$(dirname "$SRC_DIR")"
       - export SETUPTOOLS_SCM_PRETEND_VERSION=$PKG_VERSION
       - export CMAKE_ARGS="$CMAKE_ARGS -DGGML_CUDA=ON -DGGML_NATIVE=OFF"
+      - export SKBUILD_WHEEL_EXCLUDE="/lib;/include;*.so.*.*"
       - archtable wrap --cuda ${{ toolkit }} --archs "${{ images }}" -- $PYTHON -m pip install . -vv --no-deps --no-build-isolation
       - mkdir -p $PREFIX/share/llama-cpp-python
       - echo "${{ digest }}" > $PREFIX/share/llama-cpp-python/source-digest
