@@ -7,6 +7,7 @@ import shutil
 import sys
 import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 from conda_tools import ROOT, TOOLBOX, pip_environment, replace_in, run, served
@@ -128,6 +129,19 @@ def test_a_library_finds_nvidias_without_pytorch_and_links_to_the_driver(user, g
     assert folders[-1] == "$ORIGIN/nvidia/cu13/lib"
     assert not any("archtable-install-" in each for each in folders)
     run(user.prefix / "bin/python", "-c", "import hard_coded", env=gpu, cwd="/")
+
+
+def test_beside_condas_python_it_loads_no_older_libstdcxx(user):
+    links = 'extra_link_args=["-Wl,--enable-new-dtags,-rpath,$ORIGIN"], library_dirs=[LIB]'
+    replace_in(user.folder / "one/setup.py", "library_dirs=[LIB]", links)
+    with (user.folder / "one/module.c").open("a") as file:
+        file.write("void _ZdlPv(void *);\nvoid drop(void *p) { _ZdlPv(p); }\n")  # C++'s delete
+    # Without the folder that conda's Python gives the linker, and CMake does not.
+    user.archtable("install", "hard_coded", "--gpu", "H100", LDSHARED="gcc -shared")
+    code = "import hard_coded; print(open('/proc/self/maps').read())"
+    mapped = run(user.prefix / "bin/python", "-c", code, cwd="/").stdout.split()
+    (loaded,) = {each for each in mapped if "libstdc++" in each}
+    assert Path(loaded).samefile(Path(sys.base_prefix, "lib/libstdc++.so.6"))
 
 
 def test_a_wheel_requires_the_recipes_that_its_source_forgets(user):

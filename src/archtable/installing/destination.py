@@ -83,6 +83,12 @@ class Destination:
     def torch_series(self) -> str:
         return ".".join(self.torch.split(".")[:2])
 
+    @property
+    def own_libstdcxx(self) -> Path | None:
+        """A Python of conda's has one. Its whole name holds its version."""
+        path = self.headers.parents[1] / "lib/libstdc++.so.6"
+        return path.resolve() if path.is_file() else None
+
     def refuse_if_closed(self) -> None:
         """Before anything is compiled."""
         existing = next(each for each in (self.site, *self.site.parents) if each.is_dir())

@@ -98,6 +98,7 @@ class WheelJob:
         shop, place = self.shop, self.shop.place
         facts = [VERSION, self.digest, place.abi, place.torch, place.torch_commit, str(place.cuda)]
         facts += [ask(shop.nvcc, "--version"), str(os.confstr("CS_GNU_LIBC_VERSION"))]
+        facts += [place.own_libstdcxx.name if place.own_libstdcxx else ""]
         facts += [
             str(self.recipe.package.build_number(shop.cuda)),
             *map(str, self.against.values()),
