@@ -3,9 +3,13 @@ format: 1
 packages:
   causal-conv1d:
     - {version: 1.7.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100]}
+  chamferdist:
+    - {version: 1.0.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  nv-grouped-gemm:
+    - {version: 1.1.4.post8, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   spatial-correlation-sampler:
     - {version: 0.5.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
   torch-scatter:
     - {version: 2.1.2, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
   torchsort:
-    - {version: 0.1.10, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
+    - {version: 0.1.10, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
