@@ -5,6 +5,8 @@ packages:
     - {version: 1.7.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100]}
   chamferdist:
     - {version: 1.0.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  nerfacc:
+    - {version: 0.5.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   nv-grouped-gemm:
     - {version: 1.1.4.post8, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   spatial-correlation-sampler:

@@ -189,6 +189,7 @@ def test_the_schemas_offer_the_keys_that_the_readers_take(archtable, folder, mon
         return fields(self, required, optional)
 
     monkeypatch.setattr(Node, "fields", recording)
+    monkeypatch.setattr(Project, "trials_file", folder / "none")  # that file has no schema
     archtable("generate")
     archtable("--table", ROOT / "archs.yaml", "generate", "--check")
     assert taken == {*key_sets(schema(TABLE_SCHEMA)), *key_sets(schema(PACKAGE_SCHEMA))}
