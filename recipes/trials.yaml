@@ -11,6 +11,8 @@ packages:
     - {version: 1.1.4.post8, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   spatial-correlation-sampler:
     - {version: 0.5.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  torch-cluster:
+    - {version: 1.6.3, as: wheel, cuda: 13.0, pytorch: 2.11, targets: [sm_90a], checked_on: CPU}
   torch-scatter:
     - {version: 2.1.2, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
   torchsort:
