@@ -32,10 +32,16 @@ def run_watched(command: list[str], shows_steps: bool) -> tuple[int, str]:
         return process.wait(), b"".join(lines).decode(errors="replace")
 
 
-def advice(plan: Plan, call: Call, built: Collection[Target], log: str, is_probe: bool) -> str:
+def advice(
+    plan: Plan,
+    call: Call,
+    built: Collection[Target],
+    failed: list[Target],
+    log: str,
+    is_probe: bool,
+) -> str:
     if re.search(r"unsupported (GNU|clang) version", log):
         return _host_compiler_advice(plan, call, log)
-    failed = suspects(call, built, log)
     if is_probe or not failed or not (need := _need(plan, failed[0], built, log)):
         return ""
     name = os.path.basename(call.sources[0])

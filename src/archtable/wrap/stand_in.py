@@ -77,9 +77,11 @@ def main() -> NoReturn:
     )
     code, log = failures.run_watched([*launcher, *command], shows_steps)
     built = targets or call.own
-    if code > 0 and (advice := failures.advice(plan, call, built, log, is_probe)):
-        is_our_doing = bool(set(failures.suspects(call, built, log)) - call.own)
-        _record(scratch, Record(sources[0], advice=advice, is_our_doing=is_our_doing))
+    if code > 0:
+        failed = failures.suspects(call, built, log)
+        if advice := failures.advice(plan, call, built, failed, log, is_probe):
+            is_our_doing = bool(set(failed) - call.own)
+            _record(scratch, Record(sources[0], advice=advice, is_our_doing=is_our_doing))
     if code == 0 and not is_probe and not call.has(*MAKES_TEXT):
         held = _images_of_output(call, built)
         for source in sources:
