@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../schemas/archtable-trials.json
 # What has been built of each package on request. After an edit, run: archtable generate
 format: 1
 packages:

@@ -1,4 +1,4 @@
-"""JSON Schemas of archs.yaml and package.yaml, for editors. The readers check more than these."""
+"""JSON Schemas of the files that people edit, for editors. The readers check more than these."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 
 FOLDER = "schemas"
 TABLE_SCHEMA, PACKAGE_SCHEMA = "archtable-archs.json", "archtable-package.json"
+TRIALS_SCHEMA = "archtable-trials.json"
 
 # An editor takes 12.8 for a number, and 90a for text.
 _VALUE: Schema = {"type": ["string", "number"]}
@@ -22,9 +23,10 @@ def schema_files() -> dict[str, bytes]:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "$comment": "Written by `archtable generate`.",
     }
+    schemas = {TABLE_SCHEMA: _table(), PACKAGE_SCHEMA: _package(), TRIALS_SCHEMA: _trials()}
     return {
         f"{FOLDER}/{name}": (json.dumps(head | schema, indent=1) + "\n").encode()
-        for name, schema in ((TABLE_SCHEMA, _table()), (PACKAGE_SCHEMA, _package()))
+        for name, schema in schemas.items()
     }
 
 
@@ -175,6 +177,25 @@ def _package() -> Schema:
             "license, python, or a requirement's name.",
             _text("name"),
         ),
+    )
+
+
+def _trials() -> Schema:
+    trial = _object(
+        "A build that was made and audited.",
+        ["version", "as", "cuda", "targets"],
+        version=_value("The package's."),
+        **{"as": {"enum": ["conda", "wheel"]}},
+        cuda=_value("The toolkit, such as 12.9."),
+        pytorch=_value("A release series, such as 2.10."),
+        targets=_list("Such as sm_90a."),
+        checked_on=_value("The GPU on which its check passed, or CPU."),
+    )
+    return _object(
+        "What has been built of each package on request.",
+        ["format", "packages"],
+        format={"enum": [1, "1"]},
+        packages=_rows("By name.", _list("Its builds.", trial)),
     )
 
 

@@ -12,7 +12,7 @@ from packaging_samples import snapshot
 from archtable.embedded.graph import Graph
 from archtable.embedded.project import Project
 from archtable.embedded.table.document import Node
-from archtable.generate.schemas import PACKAGE_SCHEMA, TABLE_SCHEMA
+from archtable.generate.schemas import PACKAGE_SCHEMA, TABLE_SCHEMA, TRIALS_SCHEMA
 
 FULL = """\
 format: 1
@@ -155,19 +155,27 @@ def test_a_bump_leaves_the_other_variants_digests(archtable, table_file):
     assert digest() != before
 
 
+SCHEMAS = {"archs.yaml": TABLE_SCHEMA, "package.yaml": PACKAGE_SCHEMA, "trials.yaml": TRIALS_SCHEMA}
+
+
 def schema(name):
     return json.loads((ROOT / "schemas" / name).read_text())
 
 
 @pytest.mark.parametrize(
     "path",
-    [ROOT / "archs.yaml", ROOT / "tests/released/archs.yaml", *ROOT.glob("recipes/*/package.yaml")],
+    [
+        ROOT / "archs.yaml",
+        ROOT / "tests/released/archs.yaml",
+        ROOT / "recipes/trials.yaml",
+        *ROOT.glob("recipes/*/package.yaml"),
+    ],
     ids=lambda path: str(path.relative_to(ROOT)),
 )
 def test_the_schemas_take_real_files(path):
     # An editor's keys are always text.
     content = json.loads(json.dumps(yaml.safe_load(path.read_text())))
-    name = TABLE_SCHEMA if path.name == "archs.yaml" else PACKAGE_SCHEMA
+    name = SCHEMAS[path.name]
     jsonschema.validate(content, schema(name))
     with pytest.raises(jsonschema.ValidationError, match="fromat"):
         jsonschema.validate(content | {"fromat": 1}, schema(name))
@@ -189,10 +197,9 @@ def test_the_schemas_offer_the_keys_that_the_readers_take(archtable, folder, mon
         return fields(self, required, optional)
 
     monkeypatch.setattr(Node, "fields", recording)
-    monkeypatch.setattr(Project, "trials_file", folder / "none")  # that file has no schema
     archtable("generate")
     archtable("--table", ROOT / "archs.yaml", "generate", "--check")
-    assert taken == {*key_sets(schema(TABLE_SCHEMA)), *key_sets(schema(PACKAGE_SCHEMA))}
+    assert taken == {keys for name in SCHEMAS.values() for keys in key_sets(schema(name))}
     jsonschema.validate(yaml.safe_load(FULL), schema(PACKAGE_SCHEMA))
 
 
