@@ -38,7 +38,7 @@ def test_every_part_has_its_place(top):
     assert parts == set(LAYERS[top].split())
 
 
-def test_links_are_few():
+def test_links_are_few_and_stay_inside():
     links = [
         Path(parent, name)
         for top in ("src", "kernels", "recipes", "scripts", "benchmarks", "docs")
@@ -46,4 +46,6 @@ def test_links_are_few():
         for name in folders + files
         if Path(parent, name).is_symlink()
     ]
+    links += [path for path in ROOT.glob("[!.]*") if path.is_symlink()]
     assert 0 < len(links) <= 8
+    assert [link for link in links if not link.resolve().is_relative_to(ROOT.resolve())] == []
