@@ -18,5 +18,7 @@ packages:
     - {version: 1.6.3, as: wheel, cuda: 13.0, pytorch: 2.11, targets: [sm_90a], checked_on: CPU}
   torch-scatter:
     - {version: 2.1.2, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  torch-sparse:
+    - {version: 0.6.18, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
   torchsort:
     - {version: 0.1.10, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
