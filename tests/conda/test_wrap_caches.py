@@ -222,3 +222,16 @@ def test_a_question_and_code_for_this_very_processor_are_not_cached(folder):
     folder.build("8.6", "sh", "-c", "gcc -mtune=native -c a.c && gcc -c a.c")
     folder.build("8.6", "gcc", "-c", "a.c", "--version")
     assert ccache_misses(folder.env) == 1
+
+
+def test_a_header_that_conda_links_meanwhile_costs_no_second_compile(folder, tmp_path):
+    write_old(folder.path, {"k.cu": f'#include "v.h"\n{KERNEL}', "v.h": "__device__ void f() {}\n"})
+    # A new link changes the header's ctime, so ccache keeps nothing.
+    script = 'ln v.h "link-$$" && echo "a warning" >&2 && exec $PTXAS "$@"'
+    home = toolkit_whose_ptxas_runs(
+        f'[ "$1" = --version ] && exec $PTXAS "$@"\n{script}', tmp_path / "cuda"
+    )
+    said = folder.build("8.6", "nvcc", "-c", "k.cu", "-MD", "-MF", "k.d", CUDA_HOME=home).stdout
+    assert (len([*folder.path.glob("link-*")]), said.count("a warning")) == (1, 1)
+    assert (folder.images(), ccache_misses(folder.env)) == ("sm_86", 0)
+    assert "v.h" in (folder.path / "k.d").read_text()

@@ -27,8 +27,8 @@ class Room(NamedTuple):
     folder: str
     budget: int
 
-    def run(self, words: Sequence[str]) -> int:
-        """One that is killed runs once more, alone."""
+    def run(self, words: Sequence[str]) -> tuple[int, bytes]:
+        """Its exit code and its stderr. One that is killed runs once more, alone."""
         for threads in (threads_of(words), sys.maxsize):
             with tempfile.TemporaryFile(dir=self.folder) as said:
                 with self._place(threads):
@@ -40,9 +40,7 @@ class Room(NamedTuple):
                 break
         if was_killed:
             text += b"This compile was killed twice, the second time alone. It needs more memory.\n"
-        sys.stderr.buffer.write(text)
-        sys.stderr.buffer.flush()
-        return code
+        return code, text
 
     @contextmanager
     def _place(self, threads: int) -> Iterator[None]:

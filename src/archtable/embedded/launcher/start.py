@@ -12,7 +12,7 @@ from typing import NoReturn
 from . import caching, memory
 from .processes import end_with, run
 
-_SETTINGS, _CALL, _MISSED = "settings.json", "call.json", "missed"
+_SETTINGS, _CALL, _MISSED, _SAID = "settings.json", "call.json", "missed", "said"
 
 
 def prepare(folder: str, *, budget: int, ccache: str | None, nvcc_folder: str, key: str) -> None:
@@ -34,7 +34,7 @@ def launch(folder: str, host: str, may_cache: str, *words: str) -> NoReturn:
         settings = json.load(file)
     room = memory.Room(folder, settings["budget"])
     if not (may_cache and settings["ccache"] and (parsed := caching.Compile.of(words, host))):
-        end_with(room.run(words))
+        _end_saying(*room.run(words))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         cached = caching.Cached(parsed, scratch, settings["nvcc_folder"], settings["key"])
         call = [folder, settings["budget"], cached.real_words, cached.aliases.folders]
@@ -59,8 +59,21 @@ def miss(scratch: str) -> NoReturn:
     with open(os.path.join(scratch, _CALL)) as file:
         folder, budget, words, aliased = json.load(file)
     os.makedirs(os.path.join(scratch, _MISSED), exist_ok=True)
-    if not (code := memory.Room(folder, budget).run(words)):
+    # ccache calls again if it will not keep a result, as when conda has linked a header meanwhile.
+    if os.path.exists(kept := os.path.join(scratch, _SAID)):
+        with open(kept, "rb") as earlier:
+            _end_saying(0, earlier.read())
+    code, said = memory.Room(folder, budget).run(words)
+    if not code:
         caching.alias_dependencies(scratch, aliased)
+        with open(kept, "wb") as copy:
+            copy.write(said)
+    _end_saying(code, said)
+
+
+def _end_saying(code: int, said: bytes) -> NoReturn:
+    sys.stderr.buffer.write(said)
+    sys.stderr.buffer.flush()
     end_with(code)
 
 
