@@ -6,6 +6,8 @@ packages:
     - {version: 1.7.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100]}
   chamferdist:
     - {version: 1.0.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
+  gsplat:
+    - {version: 1.5.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   mamba-ssm:
     - {version: 2.3.1, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
   nerfacc:
