@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: a5e1ad1336faf518
+# Seal: 370698c52e96f91f
 # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
 {% set toolkit = cuda_compiler_version | default("12.9") %}
 {% set images = gsplat_images | default({
@@ -23,6 +23,8 @@ package:
 source:
   # `archtable fetch` gets and checks this.
   url: "../../.sources/gsplat-1.5.3-6d8f8574ec74fefe.tar.gz"
+  patches:
+    - "packaging.patch"
 
 build:
   number: {{ number }}
@@ -74,6 +76,7 @@ requirements:
     - jaxtyping
     - ninja
     - numpy
+    - packaging
     - rich >=12
     - typing_extensions
   # A constraint, not a dependency: the solver then takes the newest build that the driver allows.

@@ -11,6 +11,8 @@ license_files:
 source:
   index: gsplat
   sha256: 343f080c470e891ba3c697c03bdf0952cb982d1d535fdc24adb23c2cb4fba906
+patches:
+- packaging.patch
 requirements:
   build:
   - ninja
@@ -26,6 +28,7 @@ requirements:
   - jaxtyping
   - ninja
   - numpy
+  - packaging
   - rich >=12
   - typing_extensions
 imports:

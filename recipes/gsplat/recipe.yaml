@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: 0867d17597e2cd34
+# Seal: aa3dc6339448f193
 # meta.yaml's twin for rattler-build. The reasons for its oddities are there.
 context:
   # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
@@ -30,6 +30,8 @@ package:
 source:
   # `archtable fetch` gets and checks this.
   path: "../../.sources/gsplat-1.5.3-6d8f8574ec74fefe.tar.gz"
+  patches:
+    - "packaging.patch"
 
 build:
   number: ${{ number }}
@@ -77,6 +79,7 @@ requirements:
     - jaxtyping
     - ninja
     - numpy
+    - packaging
     - rich >=12
     - typing_extensions
   run_constraints:

@@ -12,6 +12,7 @@ from pathlib import Path
 from .texts import text_of
 
 _STANDARD = sys.stdlib_module_names | {"distutils", "tomllib", "imp"}
+_KERNEL_LOADER = "torch.utils.cpp_extension"
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CONDITIONAL = (ast.If, ast.Try, ast.With, ast.Match)
 
@@ -38,18 +39,33 @@ def needed_to_import(folder: Path, package: str) -> set[str]:
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)
-            parent, place = name.rpartition(".")[0], home.joinpath(*name.split("."))
-            waiting += [parent] * bool(parent)
-            waiting += _names(_statements(place / "__init__.py"), within=name)
-            waiting += _names(_statements(place.with_name(f"{place.name}.py")), within=parent)
+            waiting += [*_with_parent(name), *_imported_by(home, name)]
+            # The module that loads the kernels is often imported only at their first call.
+            late = _imported_by(home, name, in_functions=True)
+            modules = {module for each in late for module in _with_parent(each)} - seen
+            waiting += [each for each in modules if _loads_kernels(home, each)]
     own = {path.name.removesuffix(".py") for path in home.iterdir()}
     return {name.partition(".")[0] for name in seen} - own - {package} - _STANDARD
 
 
-def _statements(path: Path) -> list[ast.stmt]:
+def _with_parent(name: str) -> list[str]:
+    return list(filter(None, [name, name.rpartition(".")[0]]))
+
+
+def _loads_kernels(home: Path, name: str) -> bool:
+    return any(each.startswith(_KERNEL_LOADER) for each in _imported_by(home, name))
+
+
+def _imported_by(home: Path, name: str, *, in_functions: bool = False) -> Iterator[str]:
+    parent, place = name.rpartition(".")[0], home.joinpath(*name.split("."))
+    yield from _names(_statements(place / "__init__.py", in_functions), within=name)
+    yield from _names(_statements(place.with_name(f"{place.name}.py"), in_functions), within=parent)
+
+
+def _statements(path: Path, in_functions: bool) -> list[ast.stmt]:
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about its escape sequences
-        return list(unconditional(ast.parse(text_of(path))))
+        return list(unconditional(ast.parse(text_of(path)), in_functions=in_functions))
     return []
 
 

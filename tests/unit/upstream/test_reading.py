@@ -200,6 +200,15 @@ def test_what_the_import_needs_is_required_though_it_is_not_declared(new, add_ro
     assert "unknown" not in result.err
 
 
+def test_so_is_what_the_first_kernel_call_needs_but_not_an_optional_part(new):
+    files = {
+        "op/__init__.py": "def call():\n from ._backend import C\ndef save():\n from . import disk",
+        "op/_backend.py": "import packaging\nfrom torch.utils.cpp_extension import load",
+        "op/disk.py": "import yaml",
+    }
+    assert new(project(**files)).about["requirements"]["run"] == ["packaging"]
+
+
 def test_a_module_that_setup_py_may_do_without_is_required_only_if_it_exists(new):
     script = "try:\n import parrots\nexcept ImportError:\n pass\nif x:\n import numpy, torch_npu"
     result = new(project(before=script))
