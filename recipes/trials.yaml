@@ -17,6 +17,7 @@ packages:
   spatial-correlation-sampler:
     - {version: 0.5.0, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
   torch-cluster:
+    - {version: 1.6.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
     - {version: 1.6.3, as: wheel, cuda: 13.0, pytorch: 2.11, targets: [sm_90a], checked_on: CPU}
   torch-scatter:
     - {version: 2.1.2, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a], checked_on: CPU}
