@@ -5,6 +5,7 @@ A CUDA PyTorch is gigabytes, so only the slow tests have one. The others have it
 
 import shutil
 import sys
+import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -71,10 +72,10 @@ class User:
         (self.folder / "archs.yaml").write_text(TABLE)
         self.archtable("generate")
 
-    def archtable(self, *arguments, check=True, **variables):
+    def archtable(self, *arguments, check=True, python=sys.executable, **variables):
         env = TOOLBOX.isolated() | {"PYTHONPATH": str(ROOT / "src"), "XDG_CACHE_HOME": str(CACHE)}
         env |= {"VIRTUAL_ENV": str(self.prefix), "REQUIRE_GPU": "", "CUDA_VISIBLE_DEVICES": ""}
-        command = [sys.executable, "-m", "archtable", *arguments]
+        command = [python, "-m", "archtable", *arguments]
         return run(*command, env=env | variables, cwd=self.folder, check=check)
 
     def images(self):
@@ -110,6 +111,14 @@ def test_a_second_install_compiles_nothing_and_another_gpu_replaces_it(user):
     assert ("nothing is compiled" in said, "NOT RUN: there is no GPU" in said) == (True, True)
     user.archtable("install", "hard_coded", "--gpu", "H100")
     assert user.images() == "sm_90a"
+
+
+def test_the_tool_may_find_its_own_requirements_by_pythonpath(user, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True, with_pip=True)
+    path = f"{ROOT / 'src'}:{sysconfig.get_path('purelib')}"
+    python = tmp_path / "bare/bin/python"
+    user.archtable("install", "hard_coded", "--gpu", "A100", python=python, PYTHONPATH=path)
+    assert user.images() == "sm_80"
 
 
 def test_a_library_finds_nvidias_without_pytorch_and_links_to_the_driver(user, gpu, tmp_path):

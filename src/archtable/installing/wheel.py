@@ -185,8 +185,13 @@ class WheelJob:
         table = str(self.shop.graph.project.table_file.absolute())
         words = ["--table", table, "wrap", "--archs", spell(self.targets)]
         words += [f"--needs={rule}" for rule in self.recipe.package.files]
-        start = "import sys; sys.path.append(sys.argv.pop(1)); import archtable.__main__"
-        tool = [sys.executable, "-c", start, str(sources.EMBEDDED.parents[1])]
+        # The build does not inherit PYTHONPATH, by which this tool may have found its modules.
+        path = [os.path.abspath(each) for each in sys.path]
+        tool = [
+            sys.executable,
+            "-c",
+            f"import sys; sys.path[:] = {path!a}; import archtable.__main__",
+        ]
         return [*tool, *words, *["--force"] * self.about.force, "--"]
 
     def _variables(self, layer: Layer) -> dict[str, str]:
