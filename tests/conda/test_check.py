@@ -1,5 +1,6 @@
 """`archtable check`, on real libraries. With no GPU here, a stand-in driver reports one."""
 
+import json
 import sys
 
 import pytest
@@ -95,6 +96,25 @@ def test_an_undefined_symbol_fails_though_the_import_hides_it(env):
     assert env.imports("op")
     code, said = check(env, "--built-with=13.0", "--imports=op")
     assert (code, "_C.so does not load: undefined symbol: absent" in said) == (1, True)
+
+
+@pytest.mark.parametrize("declared", [[], ["middle >=1"]])
+def test_a_recipe_s_test_does_not_lend_what_archtable_brought(env, declared):
+    install(env, CHECK.format(4), init="import lent\n")
+    env.write("lent.py", "")
+    packages = {
+        "op": (declared, env.site.glob("op*/*")),
+        "archtable": (["python-lent 1.*"], []),
+        "middle": (["python-lent"], []),
+        "python-lent": ([], [env.site / "lent.py"]),
+    }
+    (records := env.prefix / "conda-meta").mkdir()
+    for name, (depends, paths) in packages.items():
+        files = [str(path.relative_to(env.prefix)) for path in paths]
+        record = {"name": name, "depends": depends, "files": files}
+        (records / f"{name}-1-0.json").write_text(json.dumps(record))
+    code, said = check(env, "--built-with=13.0", "--imports=op")
+    assert (code, "it imports lent, which none" in said) == ((0, False) if declared else (1, True))
 
 
 def test_a_library_may_need_its_package_to_load_another_first(env):

@@ -82,11 +82,16 @@ def check(script: str, ordinal: int, uses_torch: bool, libraries: list[str]) -> 
 if __name__ == "__main__":
     task = json.loads(sys.argv.pop())
     step, answer_file = globals()[task.pop("step")], task.pop("answer")
+    hidden: dict[str, Any] = dict.fromkeys(task.pop("hidden"))
+    sys.modules.update(hidden)  # None there fails the import
     try:
         answer = step(**task)
     except BaseException as error:  # a package may even call sys.exit
         traceback.print_exc()
-        answer = {"faults": [" ".join(f"{type(error).__name__}: {error}".split())[:500]]}
+        fault = " ".join(f"{type(error).__name__}: {error}".split())[:500]
+        if isinstance(error, ImportError) and (top := str(error.name).split(".")[0]) in hidden:
+            fault = f"it imports {top}, which none of its requirements brings. Add that to them."
+        answer = {"faults": [fault]}
     with open(answer_file, "w") as file:
         json.dump(answer, file)
     sys.stdout.flush()

@@ -25,6 +25,7 @@ class Installed:
     name: str
     prefix: Path
     files: list[Path]
+    hidden: tuple[str, ...] = ()  # modules that it must do without
 
     @classmethod
     def find(cls, prefix: Path, name: str) -> Installed:

@@ -118,7 +118,7 @@ def _self_check(package: Installed, manifest: Manifest) -> Report:
 def _ask(package: Installed, step: str, **task: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
-        words = json.dumps({"step": step, "answer": str(answer), **task})
+        words = json.dumps({"step": step, "answer": str(answer), "hidden": package.hidden, **task})
         command = [_python(package), "-B", "-c", _CHILD.read_text(), words]
         # A package may have its libraries loaded lazily, which would hide a missing symbol.
         variables = _variables() | {"LD_BIND_NOW": "1"}

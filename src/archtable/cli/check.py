@@ -1,8 +1,10 @@
 """Load an installed package with every symbol bound, and run its kernels against a reference."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
+from ..checking.bystanders import bystanders
 from ..checking.package import Installed
 from ..checking.trial import Report, try_package
 from ..description import checked
@@ -27,8 +29,11 @@ def run(options: argparse.Namespace) -> int:
     project, name = any_project(options), checked["name"](Path(options.name).name)
     # In a collection, the check that its maintainer is writing.
     own = project.recipe(name).check_file if name in project.table.packages else None
+    package = Installed.find(prefix_of(options), name)
+    if options.built_with:
+        package = replace(package, hidden=tuple(bystanders(package.prefix, name)))
     report = try_package(
-        Installed.find(prefix_of(options), name),
+        package,
         project.table.rules,
         script=own if own and own.is_file() else None,
         imports=[checked["module"](each) for each in options.imports.split(",") if each],
