@@ -34,6 +34,7 @@ _COLUMNS = ["package", "version", "licence", "GPUs", "compiled and audited", "ch
 @dataclass(frozen=True)
 class _Trial:
     version: str
+    kind: str
     built: str
     checked_on: str | None
 
@@ -58,14 +59,14 @@ def shelf_page(graph: Graph) -> str | None:
 
 def _row(graph: Graph, recipe: Recipe, trials: Sequence[_Trial]) -> list[str]:
     licence = describe(recipe).license if recipe.is_described else None
-    places = dict.fromkeys(each.checked_on for each in trials if each.checked_on)
+    places = dict.fromkeys(f"{e.kind}: {e.checked_on}" for e in trials if e.checked_on)
     return [
         recipe.name,
         graph.version(recipe) or "",
         " ".join((licence or "").replace("|", " ").split()),
         _gpus(graph.project.table, recipe),
         "; ".join(each.built for each in trials) or "not yet",
-        ", ".join(places) or "not run",
+        "; ".join(places) or "not run",
     ]
 
 
@@ -104,6 +105,7 @@ def _trial(table: Table, node: Node) -> _Trial:
     pytorch = f", PyTorch {fields['pytorch'].value(series)}" if "pytorch" in fields else ""
     return _Trial(
         fields["version"].value(checked["version"]),
+        kind,
         f"{kind}: {' and '.join(map(str, targets))} (CUDA {cuda}{pytorch})",
         optional(fields, "checked_on", place),
     )

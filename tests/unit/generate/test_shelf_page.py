@@ -33,10 +33,10 @@ def sections(archtable, trials, tmp_path):
 def test_only_a_check_on_a_gpu_puts_a_package_on_the_shelf(sections):
     shelf, rest = sections()
     built = "conda: sm_90a and sm_100a (CUDA 12.9, PyTorch 2.10); wheel: sm_90a (CUDA 13.0)"
-    assert shelf.endswith(f"| --- |\n| proven | 1.0 |  | 9.0 | {built} | H100 |\n")
+    assert shelf.endswith(f"| --- |\n| proven | 1.0 |  | 9.0 | {built} | wheel: H100 |\n")
     gpus = "8.6 to 9.0, but not 8.7"
     assert rest.endswith(
-        f"--- |\n| waiting | 1.0 |  | {gpus} | conda: sm_90a (CUDA 12.9) | CPU |\n"
+        f"--- |\n| waiting | 1.0 |  | {gpus} | conda: sm_90a (CUDA 12.9) | conda: CPU |\n"
     )
 
 
