@@ -21,7 +21,7 @@ from .names import KITTENS, TRITON, TRITON_MMA
 FASTVIDEO = "fastvideo-kernel==0.3.2"
 CUDNN = ("nvidia-cudnn-frontend==1.35.1", "nvidia-cutlass-dsl==4.8.1")
 FLASHINFER = "flashinfer-python==0.7.8"
-_FLASHINFER_NEEDS = ("apache-tvm-ffi", "ninja", "packaging", "requests")
+_FLASHINFER_NEEDS = ("apache-tvm-ffi", "ninja", "nvidia-ml-py", "packaging", "requests", "tqdm")
 DEFAULT_CACHE = Path.home() / ".cache" / "vsa-benchmark"
 _KEPT = ("fastvideo_kernel", "fastvideo_kernel.libs")
 _PIP = (sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:")

@@ -205,6 +205,12 @@ def test_a_loud_value_token_in_or_out_of_the_sample(make, token, volume):
     assert_rows_are_close(case)
 
 
+def test_a_loud_value_token_for_more_tiles_than_thread_blocks_look_at_once(make):
+    case = make([64] * 16, [64] * 300, heads=8, density=1)
+    case.v[:, :, 71] *= 1e5
+    assert_rows_are_close(case)
+
+
 def test_many_loud_value_tokens(make):
     """Too many to correct one by one, and too few for the sample to notice."""
     case = banded(make)

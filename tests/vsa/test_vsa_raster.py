@@ -5,6 +5,8 @@ import math
 import pytest
 import torch
 import vsa_kernel
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from vsa_cases import (
     TYPES_AND_DIMS,
     assert_matches,
@@ -15,6 +17,7 @@ from vsa_cases import (
     make_case,
     with_winners,
 )
+from vsa_kernel._api.shortcut import try_raster
 
 GRID = (5, 7, 9)
 
@@ -121,6 +124,8 @@ def test_tokens_out_of_range_stay_in_bounds(device, function):
     metadata["tile_partition_indices"][:3] = torch.tensor([-7, 2**31 - 1, 2**40])
     metadata["variable_block_sizes"].fill_(64)
     assert run_raster(inputs, metadata, 3, function)["grad_k"].shape == inputs["k"].shape
+    q, k, v, gate, _ = inputs.values()
+    assert function(q, k, v, metadata, 3, gate).shape == q.shape
 
 
 def test_bad_input(device):
@@ -131,6 +136,64 @@ def test_bad_input(device):
         vsa_kernel.video_sparse_attn_raster(q, q, q, metadata, 3, q.transpose(1, 2))
     with pytest.raises(TypeError, match="build_vsa_metadata returns"):
         vsa_kernel.video_sparse_attn_raster(q, q, q, GRID, 3)
+
+
+def unaligned(x):
+    return torch.cat([x.new_zeros(1), x.flatten()])[1:].view(x.shape)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "change", "is_usual"),
+    [
+        ("q", lambda x: x, True),
+        ("k", lambda x: x.transpose(1, 2).contiguous().transpose(1, 2), True),
+        ("v", lambda x: torch.cat([x, x], 2)[:, :, 3:], True),
+        ("gate", lambda x: None, True),
+        ("gate", lambda x: x[:1, :, :1].expand(x.shape), True),
+        ("gate", lambda x: x[0, 0], False),
+        ("gate", torch.Tensor.float, False),
+        ("k", unaligned, False),
+        ("v", lambda x: x.mT.contiguous().mT, False),
+        ("variable_block_sizes", torch.Tensor.long, False),
+        ("non_pad_index", torch.Tensor.int, False),
+        ("tile_partition_indices", lambda x: x.repeat_interleave(2)[::2], False),
+    ],
+)
+def test_the_shortcut_gives_the_same_bits_or_passes(name, change, is_usual):
+    given = make_inputs("cuda") | vsa_kernel.build_vsa_metadata(GRID)
+    given[name] = change(given[name])
+    q, k, v, gate, grad_out = (given.pop(key) for key in ("q", "k", "v", "gate", "grad_out"))
+    trained = run_raster({"q": q, "k": k, "v": v, "gate": gate, "grad_out": grad_out}, given)
+    assert torch.equal(vsa_kernel.video_sparse_attn_raster(q, k, v, given, 3, gate), trained["out"])
+    is_taken = try_raster(q, k, v, gate, given, 3) is not None
+    assert is_taken == (is_usual and vsa_kernel.backend("cuda") in ("wgmma", "mma"))
+
+
+def test_inference_under_autocast_in_a_trace_and_with_a_tangent(device):
+    q, k, v, gate, _ = make_inputs(device).values()
+    metadata = vsa_kernel.build_vsa_metadata(GRID, device=device)
+
+    def layer(q):
+        return vsa_kernel.video_sparse_attn_raster(q, k, v, metadata, 3, gate)
+
+    with torch.autocast(device.type, torch.float16):
+        assert layer(q).dtype == torch.float16
+    assert "vsa_kernel.video_inference" in make_fx(layer)(q).code
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        layer(forward_ad.make_dual(q, q))
+
+
+@pytest.mark.gpu
+def test_a_graph_replays_inference_on_new_inputs():
+    q, k, v, gate, _ = make_inputs("cuda").values()
+    metadata, graph = vsa_kernel.build_vsa_metadata(GRID), torch.cuda.CUDAGraph()
+    expected = vsa_kernel.video_sparse_attn_raster(-q, k, v, metadata, 3, gate)
+    with torch.cuda.graph(graph):
+        actual = vsa_kernel.video_sparse_attn_raster(q, k, v, metadata, 3, gate)
+    q.neg_()
+    graph.replay()
+    assert torch.equal(actual, expected)
 
 
 @pytest.mark.gpu

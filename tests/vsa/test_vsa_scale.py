@@ -1,6 +1,7 @@
 """Sizes at which the dense reference fits only for a sample of the query blocks."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -46,6 +47,30 @@ def test_an_odd_number_of_blocks(device):
 def test_wan_sized_layers(grid, heads, topk):
     case = with_winners(make_case("cuda", grid_sizes(grid), heads=heads, dim=128), topk)
     assert_sample_matches(case, topk, [0, 100, 333, 601, len(case.q_sizes) - 1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("volume", "dim"), [(64, 128), (64, 64), (128, 128)])
+def test_every_block_of_a_sequence_whose_sweeps_start_in_different_places(volume, dim):
+    sizes = ([volume, 40, volume, 16, volume - 1] * 300)[: 1101 * 64 // volume]
+    case = make_case("cuda", sizes, [volume] * len(sizes), heads=1, dim=dim, volume=volume)
+    lots = torch.rand(len(sizes), len(sizes), device="cuda")
+    lots[1::2, ::2] = lots[:-1:2, ::2]  # neighbours have about half in common
+    chosen = lots.topk(24).indices
+    is_valid = torch.arange(volume, device="cuda") < case.k_sizes[:, None]
+
+    def exact(q, k, v, *_):
+        q, k, v = (x.view(-1, volume, dim) for x in (q, k, v))
+        logits = q @ k[chosen].flatten(1, 2).mT / dim**0.5
+        logits = logits.where(is_valid[chosen].flatten(1)[:, None], -torch.inf)
+        out = logits.softmax(-1) @ v[chosen].flatten(1, 2)
+        return out.view(1, 1, -1, dim), logits.logsumexp(-1).view(1, 1, -1).detach()
+
+    expected = run_sparse(case.changed(torch.Tensor.float, "qkv"), exact)
+    case = case.changed(lambda x: x.where(is_valid.view(-1, 1), torch.nan), "kv")
+    lists = chosen[None, None].int(), torch.full_like(case.q_sizes, 24)[None, None]
+    attend = partial(vsa_kernel.block_sparse_attn_from_indices, block_size=volume)
+    assert_matches(run_sparse(case, attend, lists), expected)
 
 
 class LargestTensor(TorchDispatchMode):

@@ -1,116 +1,11 @@
 // The kernels as PyTorch operators, on the stable ABI. These are private: the Python package
-// checks all arguments and allocates all outputs.
+// checks all arguments and allocates all outputs. Those for whole layers are in layers.cpp.
 #include <torch/csrc/stable/library.h>
-#include <torch/csrc/stable/tensor.h>
 
-#include <optional>
-#include <stdexcept>
-#include <string>
-
-#include "common/cuda_host.h"
-#include "launch.h"
+#include "views.h"
 
 namespace vsa {
 namespace {
-
-using torch::stable::Tensor;
-using MaybeTensor = std::optional<Tensor>;
-
-constexpr char kMismatch[] = "vsa_kernel: the module and its library differ; reinstall both";
-
-// Makes a tensor's device current, and gives its current stream.
-struct OnDeviceOf {
-  kernels::DeviceGuard guard;
-  cudaStream_t stream;
-
-  explicit OnDeviceOf(const Tensor& tensor)
-      : guard(tensor.get_device_index()),
-        stream(kernels::current_stream(tensor.get_device_index())) {}
-};
-
-template <class T>
-T* data(const Tensor& tensor) {
-  return static_cast<T*>(tensor.data_ptr());
-}
-
-template <class T>
-T* data(const MaybeTensor& tensor) {
-  return tensor ? data<T>(*tensor) : nullptr;
-}
-
-int size(const Tensor& tensor, int dim) { return static_cast<int>(tensor.size(dim)); }
-
-bool is_fp32(const Tensor& tensor) {
-  return tensor.scalar_type() == torch::headeronly::ScalarType::Float;
-}
-
-// With `order`, the tensor is in raster order.
-Rows rows(const Tensor& tensor, const MaybeTensor& order = {}) {
-  const int halves = is_fp32(tensor) ? 2 : 1;
-  return {tensor.data_ptr(),         tensor.stride(0) * halves, tensor.stride(1) * halves,
-          tensor.stride(2) * halves, data<int64_t>(order),      size(tensor, 2)};
-}
-
-Rows rows(const MaybeTensor& tensor, const MaybeTensor& order = {}) {
-  return tensor ? rows(*tensor, order) : Rows{};
-}
-
-Dtype dtype(const Tensor& tensor) {
-  switch (tensor.scalar_type()) {
-    case torch::headeronly::ScalarType::BFloat16: return Dtype::bfloat16;
-    case torch::headeronly::ScalarType::Half: return Dtype::float16;
-    default: return Dtype::untyped;
-  }
-}
-
-Shape shape(const Tensor& tensor) {
-  return {dtype(tensor), size(tensor, 0), size(tensor, 1), size(tensor, 3)};
-}
-
-int shift_of(int64_t volume) {
-  int shift = 0;
-  while (kTileRows << shift < volume) ++shift;
-  return shift;
-}
-
-Tiling tiling(const Tensor& tensor, const MaybeTensor& sizes, int64_t valid_rows, int64_t volume,
-              const MaybeTensor& order = {}) {
-  return {data<int>(sizes), static_cast<int>(valid_rows),
-          (order ? size(*order, 0) : size(tensor, 2)) / kTileRows, shift_of(volume)};
-}
-
-Selection selection(const MaybeTensor& bits) {
-  return bits ? Selection{data<uint32_t>(*bits), size(*bits, 3)} : Selection{};
-}
-
-Matrices matrices(const Tensor& bits, int64_t columns) {
-  return {size(bits, 0) * size(bits, 1), size(bits, 2), static_cast<int>(columns)};
-}
-
-Lists lists(const Tiling& queries, const Tensor& counts) {
-  const int shift = queries.tiles == size(counts, 2) ? 0 : 1;
-  return {shift, 0, nullptr, data<int>(counts), nullptr};
-}
-
-struct Passes {
-  void (*forward)(const Forward&, cudaStream_t);
-  void (*backward)(const Backward&, cudaStream_t);
-};
-
-// The ids are those of Group in _backends/cuda.py.
-enum class Group : int64_t { mma = 0, wgmma = 1 };
-
-Passes passes(int64_t group) {
-  switch (Group{group}) {
-    case Group::mma: return {mma::forward, mma::backward};
-#ifdef HAS_GROUP_WGMMA
-    case Group::wgmma: return {wgmma::forward, wgmma::backward};
-#endif
-    default:
-      throw std::runtime_error("vsa_kernel: this build has no kernel group with the id " +
-                               std::to_string(group) + "; see vsa_kernel.build_info()");
-  }
-}
 
 void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, MaybeTensor q_sizes,
                int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid, int64_t volume,
@@ -205,115 +100,6 @@ void attend_8bit_op(Tensor q, Tensor v, Tensor bits, MaybeTensor q_sizes, int64_
   wgmma::forward_8bit(args, quantised(keys, values, key_scales, loud, scales), device.stream);
 }
 #endif
-
-// Where pooling, selection and the coarse branch put their results. The tiled copies are optional.
-struct Summary {
-  Rows q_means, k_means, v_means, coarse, tiled_k, tiled_v;
-  float *coarse_lse, *scores;
-  uint32_t* bits;
-};
-
-int blocks(const Tiling& tiling) { return tiling.tiles >> tiling.shift; }
-
-Tiling of_means(const Tiling& tiling) {
-  return {nullptr, blocks(tiling), (blocks(tiling) + kTileRows - 1) / kTileRows, 0};
-}
-
-// Without k and v, their means are there already.
-void summarise(int64_t group, const Attention& layer, int topk, const Summary& to,
-               cudaStream_t stream) {
-  const Shape& shape = layer.shape;
-  pool(shape, layer.queries, layer.q, to.q_means, {}, stream);
-  if (layer.k.data) {
-    pool(shape, layer.keys, layer.k, to.k_means, to.tiled_k, stream);
-    pool(shape, layer.keys, layer.v, to.v_means, to.tiled_v, stream);
-  }
-  const Matrices size{shape.batch * shape.heads, blocks(layer.queries), blocks(layer.keys)};
-  select_top_blocks(shape, to.q_means, to.k_means, size, topk, to.scores, to.bits, stream);
-  const Attention means{
-      shape, of_means(layer.queries), of_means(layer.keys), to.q_means, to.k_means, to.v_means};
-  passes(group).forward({means, to.coarse_lse, to.coarse}, stream);
-}
-
-Tiling tiling(const Tensor& sizes, int64_t volume) {
-  const int shift = shift_of(volume);
-  return {data<int>(sizes), 0, size(sizes, 0) << shift, shift};
-}
-
-Attention layer(const Tensor& q, const MaybeTensor& k, const MaybeTensor& v, const Tensor& q_sizes,
-                const Tensor& k_sizes, int64_t volume, const MaybeTensor& order) {
-  return {shape(q),       tiling(q_sizes, volume), tiling(k_sizes, volume),
-          rows(q, order), rows(k, order),          rows(v, order)};
-}
-
-void summarise_op(int64_t group, Tensor q, MaybeTensor k, MaybeTensor v, MaybeTensor tiled_k,
-                  MaybeTensor tiled_v, Tensor q_sizes, Tensor k_sizes, int64_t volume,
-                  MaybeTensor order, int64_t topk, Tensor q_means, Tensor k_means, Tensor v_means,
-                  Tensor coarse, Tensor coarse_lse, Tensor scores, Tensor bits) {
-  const Summary results{
-      rows(q_means),       rows(k_means), rows(v_means),           rows(coarse),
-      rows(tiled_k),       rows(tiled_v), data<float>(coarse_lse), data<float>(scores),
-      data<uint32_t>(bits)};
-  const OnDeviceOf device(q);
-  summarise(group, layer(q, k, v, q_sizes, k_sizes, volume, order), static_cast<int>(topk), results,
-            device.stream);
-}
-
-// Hands out the parts of one allocation, each with the same size for every head.
-class Scratch {
- public:
-  Scratch(const Tensor& bytes, const Shape& shape)
-      : next_(data<char>(bytes)), end_(next_ + bytes.size(0)), shape_(shape) {}
-
-  template <class T>
-  T* take(int64_t per_head) {
-    char* const part = next_;
-    next_ += per_head * shape_.batch * shape_.heads * sizeof(T);
-    if (next_ > end_) throw std::runtime_error(kMismatch);
-    return reinterpret_cast<T*>(part);
-  }
-
-  Rows take_rows(const Tiling& tiling) {
-    const int length = tiling.tiles * kTileRows;
-    const int64_t per_head = int64_t{length} * shape_.dim;
-    return {
-        take<uint16_t>(per_head), shape_.heads * per_head, per_head, shape_.dim, nullptr, length};
-  }
-
- private:
-  char *next_, *end_;
-  Shape shape_;
-};
-
-// A whole layer that keeps nothing for a backward pass. One call and two allocations spare the host
-// a third of its time. The blocks' scores lie in `out`, which is dense and has room for them.
-void infer_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor gate, Tensor q_sizes,
-              Tensor k_sizes, int64_t volume, MaybeTensor order, int64_t topk, Tensor bytes,
-              Tensor out) {
-  Attention fine = layer(q, k, v, q_sizes, k_sizes, volume, order);
-  const Tiling q_means = of_means(fine.queries), k_means = of_means(fine.keys);
-  const int words = (blocks(fine.keys) + kWordBits - 1) / kWordBits;
-  Scratch scratch(bytes, fine.shape);
-  float* const lse = scratch.take<float>(fine.queries.tiles * kTileRows);
-  const Summary summary{scratch.take_rows(q_means),
-                        scratch.take_rows(k_means),
-                        scratch.take_rows(k_means),
-                        scratch.take_rows(q_means),
-                        order ? scratch.take_rows(fine.keys) : Rows{},
-                        order ? scratch.take_rows(fine.keys) : Rows{},
-                        scratch.take<float>(q_means.tiles * kTileRows),
-                        data<float>(out),
-                        scratch.take<uint32_t>(int64_t{blocks(fine.queries)} * words)};
-  const OnDeviceOf device(q);
-  summarise(group, fine, static_cast<int>(topk), summary, device.stream);
-  if (order) {
-    fine.k = summary.tiled_k;
-    fine.v = summary.tiled_v;
-  }
-  fine.selection = {summary.bits, words};
-  passes(group).forward({fine, lse, rows(out, order), summary.coarse, rows(gate, order)},
-                        device.stream);
-}
 
 void gate_backward_op(Tensor grad_out, Tensor coarse, MaybeTensor gate, Tensor sizes,
                       int64_t volume, MaybeTensor order, Tensor grad_coarse,
@@ -424,6 +210,10 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
       "infer(int group, Tensor q, Tensor k, Tensor v, Tensor? gate, Tensor q_sizes, Tensor k_sizes,"
       " int volume, Tensor? order, int topk, Tensor(a!) bytes, Tensor(b!) out) -> ()");
   library.def(
+      "try_raster(int group, Tensor q, Tensor k, Tensor v, Tensor? gate, Tensor sizes,"
+      " Tensor partition, Tensor non_pad, int tokens, int blocks, int volume, int topk) -> "
+      "Tensor?");
+  library.def(
       "gate_backward(Tensor grad_out, Tensor coarse, Tensor? gate, Tensor sizes, int volume,"
       " Tensor? order, Tensor(a!) grad_coarse, Tensor(b!)? grad_gate) -> ()");
   library.def("tile(Tensor raster, Tensor order, Tensor(a!) tiled) -> ()");
@@ -451,8 +241,6 @@ STABLE_TORCH_LIBRARY_IMPL(vsa_kernel_cuda, CUDA, library) {
   library.impl("quantise", TORCH_BOX(&quantise_op));
   library.impl("attend_8bit", TORCH_BOX(&attend_8bit_op));
 #endif
-  library.impl("summarise", TORCH_BOX(&summarise_op));
-  library.impl("infer", TORCH_BOX(&infer_op));
   library.impl("gate_backward", TORCH_BOX(&gate_backward_op));
   library.impl("tile", TORCH_BOX(&tile_op));
   library.impl("untile", TORCH_BOX(&untile_op));

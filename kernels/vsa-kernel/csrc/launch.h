@@ -55,6 +55,7 @@ struct Attention {
   Rows q, k, v;
   Selection selection;
   const int* only_heads;  // [batch * head]; if set, heads with a zero are left untouched
+  int blocks_at_once;     // on the GPU, which the launch fills in
 };
 
 // out = attention + coarse[block] * gate, and fine = attention. The last three are optional.
@@ -165,6 +166,11 @@ void backward(const Backward& args, cudaStream_t stream);
 void pool(Shape shape, Tiling tiling, Rows x, Rows means, Rows tiled, cudaStream_t stream);
 void gate_backward(Shape shape, Tiling tiling, Rows grad_out, Rows coarse, Rows gate,
                    Rows grad_coarse, Rows grad_gate, cudaStream_t stream);
+
+// Writes a Rows::order of `length` entries, with each token of `partition` at its place in
+// `non_pad`.
+void order_tokens(const int64_t* partition, const int64_t* non_pad, int tokens, int64_t* order,
+                  int length, cudaStream_t stream);
 
 // These move rows of any type: `shape.dim` counts 16-bit units, and is a multiple of 8.
 void tile(Shape shape, Rows raster, Rows tiled, cudaStream_t stream);

@@ -107,7 +107,8 @@ def test_the_whole_call(passes, volume, layout):
 
 
 def test_enough_blocks_for_its_paired_backward_kernel(passes):
-    case = with_winners(make(RAGGED * 4, heads=32), 9)
+    # A block of one query has no others to cancel its noise, so its winners cannot be planted.
+    case = with_winners(make(RAGGED * 4, [max(size, 8) for size in RAGGED] * 4, heads=32), 9)
     assert_matches(run_video(case, 9), expect_video(case))
     assert passes.take() == BOTH
 

@@ -85,14 +85,14 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   Accumulator<kDim> grad_k = {}, grad_v = {};
   Headroom<T> headroom;
   const Tiling active = active_queries(args, own.head);
+  const int start = Engine::kStaggersSweeps ? sweep_start(own, active, args.blocks_at_once) : 0;
 
   for (;;) {
-    while (list.next(active)) {
+    while (list.next(active, start)) {
       ring.start();
       if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
         const Stage stage = ring.acquire();
-        ring.zero_padding(step, stage.first, stage.second);
         Accumulator<kColumns> scores, gradients;
         engine.dot_rows(scores, k.operand, stage.first);
         engine.dot_rows(gradients, v.operand, stage.second);
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
 
         const PerColumn<kColumns> shifts(is_silent ? shared.silence.chunks : stage.stats,
                                          &ChunkStats::shifts);
-        to_probabilities(engine, scores, gradients, shifts, some_are_large, list, step);
+        to_probabilities(engine, scores, gradients, shifts, some_are_large, list, ring, step);
         const PerColumn<kColumns> dots(stage.stats, &ChunkStats::dots);
         Operand<kColumns> key_weights, value_weights;
         to_weights<T>(value_weights, scores);

@@ -93,21 +93,21 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   if (some_are_large && lane_index() == 0) atomicOr(args.has_large_rows + own.head.flat, 1);
   Accumulator<kDim> grad_q = {};
   Headroom<T> headroom;
+  const int start = Engine::kStaggersSweeps ? sweep_start(own, args.keys, args.blocks_at_once) : 0;
 
   for (;;) {
-    while (list.next(args.keys)) {
+    while (list.next(args.keys, start)) {
       ring.start();
       if (engine.only_copies(ring)) continue;
       for (int step = 0; step < list.steps(); ++step) {
         const Stage stage = ring.acquire();
-        ring.zero_padding(step, stage.first);
         Accumulator<kColumns> scores, gradients;
         engine.dot_rows(scores, q, stage.first);
         engine.dot_rows(gradients, grad_out, stage.second);
         engine.template wait<2>();  // for the last step's product
         ring.release();
 
-        to_probabilities(engine, scores, gradients, stats.shifts, some_are_large, list, step);
+        to_probabilities(engine, scores, gradients, stats.shifts, some_are_large, list, ring, step);
         engine.template wait<0>(gradients);
         to_score_gradients(gradients, scores, stats.dots, headroom);
         Operand<kColumns> weights;

@@ -16,6 +16,15 @@ namespace vsa {
 // A list covers one window of the sequence. That bounds its size, and a row index fits 16 bits.
 constexpr int kWindowTiles = 1024;
 static_assert(kWindowTiles * kTileRows <= 1 << 16);
+constexpr int kTilesPerThread = kWindowTiles / kThreads;
+
+// Where a thread block starts its sweep of a sequence too long for L2: about where those that were
+// launched before it have got to, so that all read the same part at a time. Partners start alike.
+VSA_DEVICE int sweep_start(const OwnTile& own, const Tiling& streamed, int blocks_at_once) {
+  if (streamed.tiles <= kWindowTiles) return 0;
+  const uint32_t phase = uint32_t(own.index & ~1) % blocks_at_once * (UINT_MAX / blocks_at_once);
+  return warp_uniform(int(__umulhi(phase, streamed.tiles)) & -kTilesPerThread);
+}
 
 template <int kStepChunks>
 class ChunkList {
@@ -29,7 +38,7 @@ class ChunkList {
 
   VSA_DEVICE ChunkList(Storage& storage, const Selection& selection, const Tiling& own_tiling,
                        const OwnTile& own, bool paired)
-      : storage_(storage), next_tile_(own.valid > 0 ? 0 : INT_MAX) {
+      : storage_(storage), swept_(own.valid > 0 ? 0 : INT_MAX) {
     if (!selection.bits || own.valid == 0) return;
     bits_ = selection_row(selection, own_tiling, own.head, own.index);
     const int partner = own.index ^ 1;
@@ -39,17 +48,21 @@ class ChunkList {
   }
 
   // Moves to the next list that is not empty, if there is one. All of the first group call this.
-  VSA_DEVICE bool next(const Tiling& tiling) {
+  // The windows run from `start` to the end, and then from the beginning.
+  VSA_DEVICE bool next(const Tiling& tiling, int start = 0) {
     do {
-      if (next_tile_ >= tiling.tiles) return false;
-      build(tiling, next_tile_);
-      next_tile_ += kWindowTiles;
+      if (swept_ >= tiling.tiles) return false;
+      const bool has_wrapped = swept_ >= tiling.tiles - start;
+      const int first = start + swept_ - (has_wrapped ? tiling.tiles : 0);
+      const int end = min(first + kWindowTiles, has_wrapped ? start : tiling.tiles);
+      build(tiling, first, end);
+      swept_ += end - first;
     } while (chunks_ == 0);
     return true;
   }
 
   // Goes back to before the first list. Only for a tile that has valid rows and no partner.
-  VSA_DEVICE void rewind() { next_tile_ = 0; }
+  VSA_DEVICE void rewind() { swept_ = 0; }
 
   VSA_DEVICE int steps() const { return unsigned(chunks_ + kStepChunks - 1) / kStepChunks; }
 
@@ -113,8 +126,7 @@ class ChunkList {
     Counts earlier, all;
   };
 
-  VSA_DEVICE void build(const Tiling& tiling, int first_tile) {
-    constexpr int kTilesPerThread = kWindowTiles / kThreads;
+  VSA_DEVICE void build(const Tiling& tiling, int first_tile, int end_tile) {
     static_assert(kWordBits % kTilesPerThread == 0, "a thread's tiles lie in one word");
     const int my_offset = threadIdx.x * kTilesPerThread;
     const int my_first = first_tile + my_offset;
@@ -131,7 +143,7 @@ class ChunkList {
     for (int i = 0; i < kTilesPerThread; ++i) {
       const int tile = my_first + i;
       const int rows = valid_in_tile(tiling, min(tile, tiling.tiles - 1));
-      valid[i] = has(selected, tile) && tile < tiling.tiles ? rows : 0;
+      valid[i] = has(selected, tile) && tile < end_tile ? rows : 0;
       my_common += has(common, tile) ? valid[i] / kChunkRows : 0;
       my_full += valid[i] / kChunkRows;
       my_partial += valid[i] % kChunkRows != 0;
@@ -185,7 +197,7 @@ class ChunkList {
   Storage& storage_;
   const uint32_t* bits_ = nullptr;
   const uint32_t* partner_bits_ = nullptr;
-  int next_tile_;
+  int swept_;  // tiles
   int window_row_ = 0;
   int chunks_ = 0;
   int full_steps_ = 0;

@@ -54,10 +54,12 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
   Ring ring(shared.ring, list, own.head, keys, values);
 
   const typename Engine::KeptQueries q(shared.queries, args.q, own);
+  if constexpr (Engine::kIsAsynchronous && kDim == 128) own.prefetch(args.gate);
   Accumulator<kDim> out = {};
   OnlineSoftmax<T, kDim> softmax;
+  const int start = Engine::kStaggersSweeps ? sweep_start(own, args.keys, args.blocks_at_once) : 0;
 
-  while (list.next(args.keys)) {
+  while (list.next(args.keys, start)) {
     ring.start();
     if (engine.only_copies(ring)) continue;
 
@@ -69,12 +71,14 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
     for (int step = 0;;) {
       engine.template wait<0>(scores, out);
       ring.release();
-      if (list.has_padding(step)) list.mask(scores, step, -INFINITY);
+      if (list.has_padding(step)) {
+        list.mask(scores, step, -INFINITY);
+        ring.zero_padding(step);
+      }
       Operand<kColumns> weights;
       softmax.step(scores, weights, out);
 
       stage = ring.acquire();
-      ring.zero_padding(step, stage.second);
       engine.add_weighted_rows(out, weights, stage.second);
       if (++step == list.steps()) break;
       engine.dot_rows(scores, q.operand, stage.first);

@@ -8,6 +8,7 @@
 //   add_weighted_rows(sums, w, b)           sums += w b
 //   wait<n>(results...)                     completes all products but the last n
 //   kIsAsynchronous                         whether products run on until they are waited for
+//   kStaggersSweeps                         whether thread blocks use sweep_start
 //   only_copies(ring)                       takes a warp through a list if it need not multiply
 //   kForward, kQueryGradient, kKeyGradient  each kernel's Footprint
 #pragma once
@@ -20,8 +21,9 @@
 namespace vsa {
 
 template <class Engine, class Storage, class Kernel, class Args>
-void launch_pass(Kernel kernel, const Args& args, GridOrder order, const Tiling& streamed,
-                 const Rows& first, const Rows& second, cudaStream_t stream) {
+void launch_pass(Kernel kernel, Footprint footprint, Args args, const Tiling& kept,
+                 const Tiling& streamed, const Rows& first, const Rows& second,
+                 cudaStream_t stream) {
   constexpr int kDynamicBytes = Engine::template kDynamicSharedBytes<Storage>;
 #ifdef VSA_SHARED_MEMORY_PERCENT  // to time a smaller GPU's occupancy on a larger one
   kernels::check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
@@ -29,6 +31,9 @@ void launch_pass(Kernel kernel, const Args& args, GridOrder order, const Tiling&
                       "limiting a multiprocessor's shared memory");
 #endif
   const Shape& shape = args.shape;
+  const GridOrder order = {kept.tiles, footprint.paired};
+  args.blocks_at_once =
+      footprint.resident_blocks * kernels::device_limits(current_device()).multiprocessors;
   const int64_t thread_blocks = int64_t{shape.batch} * shape.heads * order.per_head();
   launch(kernel, {thread_blocks, kDynamicBytes, order.paired}, stream, args,
          Engine::describe(first, shape, streamed), Engine::describe(second, shape, streamed));
@@ -38,9 +43,8 @@ template <template <class, int> class EngineFor>
 void launch_forward(const Forward& args, cudaStream_t stream) {
   with_element_and_dim(args.shape, [&](auto element, auto dim) {
     using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
-    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, args,
-                                                {args.queries.tiles, Engine::kForward.paired},
-                                                args.keys, args.k, args.v, stream);
+    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, Engine::kForward, args,
+                                                args.queries, args.keys, args.k, args.v, stream);
   });
 }
 
@@ -48,11 +52,11 @@ template <template <class, int> class EngineFor>
 void launch_backward(const Backward& args, cudaStream_t stream) {
   with_element_and_dim(args.shape, [&](auto element, auto dim) {
     using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
-    launch_pass<Engine, QueryGradientStorage<Engine>>(
-        query_gradient_kernel<Engine>, args, {args.queries.tiles, Engine::kQueryGradient.paired},
-        args.keys, args.k, args.v, stream);
-    launch_pass<Engine, KeyGradientStorage<Engine>>(key_gradient_kernel<Engine>, args,
-                                                    {args.keys.tiles, Engine::kKeyGradient.paired},
+    launch_pass<Engine, QueryGradientStorage<Engine>>(query_gradient_kernel<Engine>,
+                                                      Engine::kQueryGradient, args, args.queries,
+                                                      args.keys, args.k, args.v, stream);
+    launch_pass<Engine, KeyGradientStorage<Engine>>(key_gradient_kernel<Engine>,
+                                                    Engine::kKeyGradient, args, args.keys,
                                                     args.queries, args.q, args.grad_out, stream);
   });
 }

@@ -2,13 +2,13 @@
 // stages in shared memory:
 //   start()            begins on a newly built list
 //   acquire()          waits for the next stage
-//   zero_padding(step, tensors...)
-//                      for those tensors of that stage which weights multiply, since a weight of
-//                      zero would not silence a NaN
+//   zero_padding(step) in the tensors that weights multiply, since a weight of zero would not
+//                      silence a NaN. Only for a step that has padding, once its scores are
+//                      complete
 //   release()          says that this warp's products on the oldest stage are complete, so that its
 //                      slot can be refilled: at once, or in the next acquire (see Footprint)
-//   finish_release()   refills a slot that the partner had to release too. It comes as late as
-//                      possible, so that neither waits for the other
+//   finish_release()   in the forward pass, once the next products have started: refills that slot,
+//                      which a partner may have had to release too
 //
 // There is no producer warp, which would take registers from those that multiply: every warp makes
 // its share of the copies. A step has one barrier.

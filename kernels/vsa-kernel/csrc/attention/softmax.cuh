@@ -39,12 +39,8 @@ class OnlineSoftmax {
   VSA_DEVICE void step(float (&scores)[kCount], uint32_t (&weights)[kCount / 2],
                        Accumulator<kDim>& out) {
     float sums[2];
-    bool fits = is_settled_;
-    if (fits) {
-      exponentiate(scores, reference_, weights, sums);
-      fits = __all_sync(kAllLanes, sums[0] + sums[1] <= kLargestSum);
-    }
-    if (!fits) {
+    exponentiate(scores, reference_, weights, sums);
+    if (!__all_sync(kAllLanes, sums[0] + sums[1] <= largest_sum_)) {
       move_reference(scores, out);
 #pragma unroll
       for (int i = 0; i < kCount; ++i) scores[i] -= reference_[i / 2 % 2];
@@ -67,6 +63,7 @@ class OnlineSoftmax {
  private:
   // Of a thread's weights in one step. Equal scores give up to 32.
   static constexpr float kLargestSum = 128.f;
+  static constexpr float kNoSum = -1.f;
 
   template <int kCount>
   static VSA_DEVICE void exponentiate(const float (&scores)[kCount], const float (&reference)[2],
@@ -100,12 +97,12 @@ class OnlineSoftmax {
 #pragma unroll
     for (int i = 0; i < kDim / 2; ++i) out[i] *= correction[i / 2 % 2];
     const float farthest = fmaxf(fabsf(reference_[0]), fabsf(reference_[1]));
-    is_settled_ = !__any_sync(kAllLanes, is_large(farthest * kScaleLog2<kDim>));
+    largest_sum_ = is_large(farthest * kScaleLog2<kDim>) ? kNoSum : kLargestSum;
   }
 
   float reference_[2] = {-INFINITY, -INFINITY};  // unscaled
   float sum_[2] = {0.f, 0.f};                    // of this thread's columns only
-  bool is_settled_ = false;                      // the warp's references exist, and none is large
+  float largest_sum_ = kNoSum;                   // until the references exist, and if one is large
 };
 
 // A query's lse, scaled and in base 2; or, if that is large, unscaled, which is larger still. A
@@ -118,17 +115,18 @@ VSA_DEVICE float backward_shift(float lse) {
 }
 
 // Completes the scores' product and turns them into probabilities, while the gradients' product,
-// which was started last, runs on. Padding gets zeros in both. `shifts.of_element(i)` is the
-// backward_shift of the query that element i belongs to.
-template <class Engine, int kCount, class PerQuery, class List>
+// which was started last, runs on. Padding gets zeros in both, and in the ring.
+// `shifts.of_element(i)` is the backward_shift of the query that element i belongs to.
+template <class Engine, int kCount, class PerQuery, class Ring>
 VSA_DEVICE void to_probabilities(const Engine& engine, float (&scores)[kCount],
                                  float (&gradients)[kCount], PerQuery shifts, bool some_are_large,
-                                 const List& list, int step) {
+                                 const typename Ring::List& list, const Ring& ring, int step) {
   const auto mask = [&](float score) {
     if (!list.has_padding(step)) return;
     engine.template wait<0>(gradients);
     list.mask(scores, step, score);
     list.mask(gradients, step, 0.f);
+    ring.zero_padding(step);
   };
 
   engine.template wait<1>(scores);

@@ -99,6 +99,15 @@ struct OwnTile {
     return head.token<Pair>(rows, index * kTileRows + fragment_row(which)) + lane_index() % 4;
   }
 
+  // Starts the tile's rows of an optional tensor on their way to L2, at D = 128.
+  VSA_DEVICE void prefetch(const Rows& rows) const {
+    const int row = thread_in_group() / 2;
+    if (!rows.data || row >= valid) return;
+    const char* half =
+        head.token<char>(rows, index * kTileRows + row) + thread_in_group() % 2 * 128;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(half)));
+  }
+
   // The same columns of the block's row in a pooled tensor.
   template <class Pair>
   VSA_DEVICE const Pair* pooled_pairs(const Rows& pooled) const {

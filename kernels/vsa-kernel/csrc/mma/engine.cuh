@@ -17,6 +17,7 @@ class Engine {
   using Ring = AsyncRing<kHeadDim, kFootprint, kCargo>;
   static constexpr int kDim = kHeadDim;
   static constexpr bool kIsAsynchronous = false;
+  static constexpr bool kStaggersSweeps = false;  // it has no register to spare
 
   // The backward kernels hide their copies behind their first products.
   static constexpr Footprint kForward = {2, kDim == 64 ? 4 : 3, false};

@@ -42,7 +42,21 @@ __global__ void __launch_bounds__(kThreads) reorder_kernel(Shape shape, Rows ras
   }
 }
 
+__global__ void order_kernel(const int64_t* partition, const int64_t* non_pad, int tokens,
+                             int64_t* order, int length) {
+  const int i = blockIdx.x * kThreads + threadIdx.x;
+  if (i < tokens && uint64_t(non_pad[i]) < length) order[non_pad[i]] = partition[i];
+}
+
 }  // namespace
+
+void order_tokens(const int64_t* partition, const int64_t* non_pad, int tokens, int64_t* order,
+                  int length, cudaStream_t stream) {
+  kernels::check_cuda(cudaMemsetAsync(order, -1, length * sizeof(int64_t), stream),
+                      "clearing the tokens' order");
+  launch(order_kernel, {(tokens + kThreads - 1) / kThreads}, stream, partition, non_pad, tokens,
+         order, length);
+}
 
 void tile(Shape shape, Rows raster, Rows tiled, cudaStream_t stream) {
   launch_warps(reorder_kernel<true>, int64_t{shape.batch} * tiled.length, stream, shape, raster,

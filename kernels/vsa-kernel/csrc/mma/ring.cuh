@@ -84,8 +84,7 @@ class AsyncRing {
   }
 
   // The copies have done so.
-  template <class... Addresses>
-  VSA_DEVICE void zero_padding(int, Addresses...) const {}
+  VSA_DEVICE void zero_padding(int) const {}
 
   VSA_DEVICE void release() {
     if constexpr (kFootprint.refills_on_release) fill();

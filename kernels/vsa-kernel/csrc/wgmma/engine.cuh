@@ -29,6 +29,7 @@ class Engine {
   using Ring = BulkRing<kHeadDim, kFootprint, kCargo>;
   static constexpr int kDim = kHeadDim;
   static constexpr bool kIsAsynchronous = true;
+  static constexpr bool kStaggersSweeps = true;
 
   // At D = 64 the exp is the limit: pairs gain nothing, and the queries' gradient is faster with
   // three thread blocks than with the registers to run one step into the next.

@@ -62,41 +62,40 @@ class BulkRing {
   VSA_DEVICE Stage acquire() {
     if constexpr (!kFootprint.refills_on_release) fill_alone();
     const int slot = read_slot_;
-    const uint32_t phase = phases_ >> slot & 1;
-    while (!(kPaired ? try_wait_barrier(barrier(slot), phase)
-                     : try_wait_within_block(barrier(slot), phase))) {
-    }
+    await(slot);
     phases_ ^= 1 << slot;
     read_slot_ = after(slot);
     return storage_.stages.in(slot);
   }
 
-  template <class... Addresses>
-  VSA_DEVICE void zero_padding(int step, Addresses... tensors) const {
-    if (!list_.has_padding(step)) return;
+  VSA_DEVICE void zero_padding(int step) const {
+    // Lagging values are in the next stage. Other warps may still be reading the current one.
+    kLag ? await(read_slot_) : __syncthreads();
+    const int slot = kLag ? read_slot_ : before(read_slot_);
     const int valid = List::valid_rows(list_.entry(step, warp_));
-    (zero_rows_from<kDim>(tensors + warp_ * kChunkBytes, valid), ...);
+    const auto zero = [&](int tensor) {
+      zero_rows_from<kDim>(storage_.stages.address(slot, tensor, warp_), valid);
+    };
+    if (kCargo != Cargo::lagging_values) zero(0);
+    if (kCargo != Cargo::plain) zero(1);
     fence_async_proxy();
     __syncthreads();
   }
 
   VSA_DEVICE void release() {
-    awaits_partner_ = next_is_common();
-    if (awaits_partner_) {
-      arrive_in_cluster();
-    } else if (kFootprint.refills_on_release) {
-      fill_alone();
-    }
+    if (next_is_common()) arrive_in_cluster();
+    if constexpr (kFootprint.refills_on_release && !kLag) fill_alone();
   }
 
+  // A refill's instructions would delay the softmax, but cost nothing while products run.
   VSA_DEVICE void finish_release() {
-    if (!awaits_partner_) return;
-    wait_for_cluster();
+    next_is_common() ? wait_for_cluster() : __syncthreads();
     fill();
   }
 
  private:
   static VSA_DEVICE int after(int slot) { return slot == kStages - 1 ? 0 : slot + 1; }
+  static VSA_DEVICE int before(int slot) { return (slot ? slot : kStages) - 1; }
 
   // What a warp's copy i takes.
   VSA_DEVICE int tensor(int i) const { return kLag ? warp_ >> 1 : i; }
@@ -105,6 +104,13 @@ class BulkRing {
 
   VSA_DEVICE uint32_t barrier(int slot) const {
     return shared_address(storage_.barriers) + slot * sizeof(uint64_t);
+  }
+
+  VSA_DEVICE void await(int slot) const {
+    const uint32_t phase = phases_ >> slot & 1;
+    while (!(kPaired ? try_wait_barrier(barrier(slot), phase)
+                     : try_wait_within_block(barrier(slot), phase))) {
+    }
   }
 
   // Whether the next stage to be filled takes anything from the partner.
@@ -118,22 +124,22 @@ class BulkRing {
   }
 
   VSA_DEVICE void fill() {
-    const int rows[] = {list_.first_row(entries_[0]), list_.first_row(entries_[1])};
     if (next_ < list_.steps() + kLag && elect_one()) {
       const bool has_step = kLag == 0 || unsigned(next_step()) < list_.steps();
-      arrive_expecting(barrier(fill_slot_), has_step ? 2 * kChunkBytes + kStatsBytes : 0);
-      if (has_step) copy(rows);
+      has_step ? copy() : arrive_expecting(barrier(fill_slot_), 0);
     }
     fill_slot_ = after(fill_slot_);
     ++next_;
     read_entries();
   }
 
-  VSA_DEVICE void copy(const int (&rows)[2]) const {
+  VSA_DEVICE void copy() const {
+    const int rows[] = {list_.first_row(entries_[0]), list_.first_row(entries_[1])};
     const uint32_t full = barrier(fill_slot_);
     const auto destination = [&](int i) {
       return storage_.stages.address(fill_slot_, tensor(i), chunk(warp_, i));
     };
+    arrive_expecting(full, 2 * kChunkBytes + kStatsBytes);
     if (kPaired && next_step() < list_.common_steps()) {
       const int i = blockIdx.x % 2;
       multicast_box(destination(i), maps_[0], (i ? rows[1] : rows[0]) >> 3, planes_[0], full);
@@ -168,7 +174,6 @@ class BulkRing {
   int entries_[2];
   int read_slot_ = 0, fill_slot_ = 0;
   uint32_t phases_ = 0;  // one bit for each slot's barrier
-  bool awaits_partner_ = false;
 };
 
 }  // namespace vsa::wgmma

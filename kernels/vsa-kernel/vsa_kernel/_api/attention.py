@@ -8,6 +8,7 @@ from torch import Tensor
 from .._ops.sparse import pack_indices, pack_map, sparse_attention
 from .._ops.video import need_gradient, video_inference, video_training
 from . import checks
+from .shortcut import try_raster
 from .tiling import Layout
 
 
@@ -85,6 +86,11 @@ def video_sparse_attn_raster(
 
     All tensors are [B, S, H, D] in raster order, with the tokens of the metadata's grid.
     """
+    out = (
+        try_raster(q, k, v, compress_attn_weight, metadata, topk) if precision == "16bit" else None
+    )
+    if out is not None:
+        return out
     raster_q = checks.tokens("q", q, "[B, S, H, D]")
     layout = Layout(metadata, q.device)
     for name, x in (("q", q), ("k", k), ("v", v)):

@@ -12,7 +12,7 @@ from .._ops.reorder import can_reorder, reorder
 from . import checks
 
 _INDICES = ("tile_partition_indices", "reverse_tile_partition_indices", "non_pad_index")
-_KEYS = (*_INDICES, "variable_block_sizes", "num_tiles", "max_block_size")
+KEYS = (*_INDICES, "variable_block_sizes", "num_tiles", "max_block_size")
 
 
 def build_vsa_metadata(
@@ -89,7 +89,7 @@ class Layout:
     """A checked view of the metadata."""
 
     def __init__(self, metadata: Mapping[str, Any], device: torch.device) -> None:
-        if not isinstance(metadata, Mapping) or not all(key in metadata for key in _KEYS):
+        if not isinstance(metadata, Mapping) or not all(key in metadata for key in KEYS):
             raise TypeError("metadata must be the dict that build_vsa_metadata returns.")
         self._partition, self._reverse, self._non_pad = [
             checks.tensor("The metadata", metadata[key], device) for key in _INDICES

@@ -27,7 +27,7 @@ _ROW_STRIDE_LIMIT = 2**31  # the kernels hold it, in bytes, in 32 bits
 
 
 class Group(IntEnum):
-    """The kernel groups, by their ids in bindings.cpp."""
+    """The kernel groups, by their ids in views.h."""
 
     MMA = 0
     WGMMA = 1
@@ -69,7 +69,7 @@ class CudaBackend:
         return selection
 
     def infer(self, layer: Layer, gate: Tensor | None) -> Tensor:
-        """The sizes are those of infer_op in bindings.cpp."""
+        """The sizes are those of Inference in layers.cpp."""
         q, k, v, q_sizes, k_sizes, order, topk, volume = layer
         batch, heads, length, dim = q.shape
         q_blocks, k_blocks = q_sizes.shape[0], k_sizes.shape[0]
@@ -82,6 +82,11 @@ class CudaBackend:
         tokens = readable(q), readable(k), readable(v), None if gate is None else readable(gate)
         tiling, out = (q_sizes.contiguous(), k_sizes.contiguous(), volume, order), empty_tokens(q)
         _kernels.infer.default(self._group, *tokens, *tiling, topk, scratch, out)
+        return out
+
+    def try_raster(self, *arguments: object) -> Tensor | None:
+        """See try_raster_op in layers.cpp."""
+        out: Tensor | None = _kernels.try_raster.default(self._group, *arguments)
         return out
 
     def pack_map(self, block_map: Tensor) -> Tensor:

@@ -91,6 +91,9 @@ def _check_raster(device: torch.device, dtype: torch.dtype, dim: int) -> None:
     q, k, v, gate = leaves = [x.clone().requires_grad_() for x in inputs]
     out = video_sparse_attn_raster(q, k, v, metadata, len(sizes), gate)
     actual = (out, *torch.autograd.grad(out, leaves, grad_out))
+    inferred = video_sparse_attn_raster(
+        inputs[0], inputs[1], inputs[2], metadata, len(sizes), inputs[3]
+    )
 
     q, k, v, gate = (tile(x.float(), metadata).transpose(1, 2) for x in leaves)
     every_block = torch.ones(len(sizes), len(sizes), dtype=torch.bool, device=device)
@@ -99,6 +102,7 @@ def _check_raster(device: torch.device, dtype: torch.dtype, dim: int) -> None:
     _compare(
         actual, (out, *torch.autograd.grad(out, leaves, grad_out.float())), "in raster order, "
     )
+    _compare([inferred], [out], "in raster order and without gradients, ")
 
 
 def _compare(

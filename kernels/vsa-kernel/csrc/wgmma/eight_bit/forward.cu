@@ -26,16 +26,23 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   if (order.is_spare()) return;
   auto& shared = Engine<T, kDim>::template shared_storage<Storage>();
   const OwnTile own(args.shape, args.queries, order);
-  const Queries<T> queries(args.q, own);
+  own.prefetch(args.q);
+  own.prefetch(args.gate);
   List list(shared.list, args.selection, args.queries, own, order.paired);
   Ring ring(shared.ring, list, copy, int64_t{own.head.flat} * args.keys.tiles * kTileRows);
   float query_scales[2];
-  queries.quantise(shared.queries, copy.scales[own.head.flat], query_scales);
-  __syncthreads();
   Totals totals;
 
-  while (list.next(args.keys)) {
-    ring.start();
+#pragma unroll 1
+  for (bool is_first = true;; is_first = false) {
+    const bool has_list = list.next(args.keys);
+    if (has_list) ring.start();
+    // The queries are quantised while the first keys arrive.
+    if (is_first) {
+      Queries<T>(args.q, own).quantise(shared.queries, copy.scales[own.head.flat], query_scales);
+      __syncthreads();
+    }
+    if (!has_list) break;
     ring.await_keys();
     for (int step = 0;;) {
       Products products;
@@ -91,7 +98,10 @@ void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t strea
              {heads * order.per_head(), sizeof(eight_bit::Storage), order.paired}, stream, args,
              copy);
     }
-    launch(eight_bit::loud_values_kernel<T>, {heads * order.tiles}, stream, args, copy);
+    // Most calls have no loud token, so no more thread blocks look than would keep the GPU busy.
+    const int64_t enough = 8 * kernels::device_limits(current_device()).multiprocessors;
+    const int per_head = std::min<int64_t>(order.tiles, enough / std::max<int64_t>(heads, 1) + 1);
+    launch(eight_bit::loud_values_kernel<T>, {heads * per_head}, stream, args, copy, per_head);
   });
 }
 

@@ -48,14 +48,9 @@ VSA_DEVICE float int8_score(const QueryStorage& queries, int row, const Quantise
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads)
-    loud_values_kernel(const __grid_constant__ Forward args,
-                       const __grid_constant__ Quantised copy) {
-  __shared__ QueryStorage queries;
-  const GridOrder order = {args.queries.tiles, false};
-  const HeadScales& scales = copy.scales[blockIdx.x / order.per_head()];
-  if (scales.loud_tokens == 0 || has_too_many_loud(scales, args.keys)) return;
-  const OwnTile own(args.shape, args.queries, order);
+VSA_DEVICE void add_loud_values(const Forward& args, const Quantised& copy, const OwnTile& own,
+                                QueryStorage& queries) {
+  const HeadScales& scales = copy.scales[own.head.flat];
   bool meets_one = false;
   for_each_loud_token(args, copy, own, [&](int) { meets_one = true; });
   if (!meets_one) return;
@@ -101,6 +96,21 @@ __global__ void __launch_bounds__(kThreads)
     for (int i = 0; i < kOwnVectors; ++i) sums[row][i] += Columns<T>::from(out[4 * i]);
 #pragma unroll
     for (int i = 0; i < kOwnVectors; ++i) out[4 * i] = sums[row][i].packed();
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads)
+    loud_values_kernel(const __grid_constant__ Forward args, const __grid_constant__ Quantised copy,
+                       int blocks_per_head) {
+  __shared__ QueryStorage queries;  // each warp uses only its own rows
+  const Head head(blockIdx.x / blocks_per_head, args.shape.heads);
+  const HeadScales& scales = copy.scales[head.flat];
+  if (scales.loud_tokens == 0 || has_too_many_loud(scales, args.keys)) return;
+  for (int tile = blockIdx.x % blocks_per_head; tile < args.queries.tiles;
+       tile += blocks_per_head) {
+    add_loud_values<T>(args, copy, {head, args.queries, tile}, queries);
+    __syncwarp();
   }
 }
 
