@@ -18,23 +18,23 @@ struct ShortWindow {
 };
 
 // A warp holds runs of 32 scores, one of each to a lane, so a vote is a word of the bitmap.
+// Their number is a constant, so that no branch keeps one run's steps from overlapping the next's.
+template <int kRuns>
 class ShortRow {
  public:
   TOPK_DEVICE explicit ShortRow(const ShortWindow& window)
-      : scores_(window.scores), count_(uniform(window.count)) {
-    const uint32_t count = count_, step = blockDim.x * kRunsAQuad;
-    const uint32_t share = kQuad * (1 + (count > step) + (count > 2 * step) + (count > 3 * step));
-    first_ = uniform_warp_index() * share;
-    held_ = min(count - min(first_, count), share);
+      : scores_(window.scores), count_(window.count), first_(warp_index() * kRuns * kWarp) {
     compute_now(scores_);
   }
+
+  TOPK_DEVICE bool is_idle() const { return __all_sync(kAllLanes, first_ >= count_); }
 
   TOPK_DEVICE void load(const ShortWindow& window) {
     // Four neighbours from each eighth of the row: every warp reads them, so they must be cheap.
     const uint32_t eighth = lane_index() / 4;
     sample_ = scores_[min((eighth * 127 + 67) * count_ / 1024 + lane_index() % 4, count_ - 1)];
     const float* const source = scores_ + first_ + lane_index();
-    const int32_t left = held_ - lane_index();
+    const int32_t left = count_ - first_ - lane_index();
     for_each_run(
         [&](int r) { words_[r] = r * kWarp < left ? bits_of(source[r * kWarp]) : kWorst; });
 
@@ -90,19 +90,20 @@ class ShortRow {
 
   // Writes the winners that the bitmap marks.
   TOPK_DEVICE void write(const ShortWindow& window, AimedShared& shared) const {
-    if (!held_) return;
     const uint4* const quads = quads_of(shared);
     uint32_t ahead = 0;
 #pragma unroll
-    for (uint32_t run = 0; run < kLongestShortRow / kWarp; run += kWarp) {
-      if (run + lane_index() < first_ / kWarp) ahead += __popc(shared.bitmap[run + lane_index()]);
+    for (uint32_t quad = 0; quad < kLongestShortRow / kQuad; quad += kWarp) {
+      if (quad + lane_index() >= first_ / kQuad) break;
+      const uint4 v = quads[quad + lane_index()];
+      ahead += __popc(v.x) + __popc(v.y) + __popc(v.z) + __popc(v.w);
     }
     ahead = warp_sum(ahead);
     const uint32_t own = 1u << lane_index();
     int32_t* out = window.out;
     uint32_t start_of_run = (page_ << window.page_shift) + in_page_;
 #pragma unroll 1
-    for (bool is_last = !uniform(window.out_positions != nullptr);; is_last = true) {
+    for (bool is_last = __all_sync(kAllLanes, !window.out_positions);; is_last = true) {
       uint32_t rank = ahead;
       for_each_quad([&](int q) {
         const uint4 v = quads[first_ / kQuad + q];
@@ -134,10 +135,7 @@ class ShortRow {
   template <class F>
   TOPK_DEVICE void for_each_quad(F visit) const {
 #pragma unroll
-    for (int q = 0; q < kShortScoresAThread / kRunsAQuad; ++q) {
-      if (q * kQuad >= held_) break;
-      visit(q);
-    }
+    for (int q = 0; q < kRuns / kRunsAQuad; ++q) visit(q);
   }
 
   template <class F>
@@ -148,12 +146,11 @@ class ShortRow {
     });
   }
 
-  uint32_t words_[kShortScoresAThread];  // scores, and then their bins
+  uint32_t words_[kRuns];  // scores, and then their bins
   const float* scores_;
   float sample_;
   uint32_t count_;
   uint32_t first_;  // the warp's first position
-  uint32_t held_;   // by the warp
   uint32_t page_;   // or the row's offset
   uint32_t in_page_;
 };
@@ -176,25 +173,26 @@ TOPK_DEVICE Bin bin_of_kth(const uint32_t* bins, uint32_t k) {
 
 // Not inlined, as the registers of the kernel around it are too few to share. So it takes shared
 // memory by address, and its window by value.
-inline __device__ __noinline__ bool select_from_short(ShortWindow window, int32_t hoped,
-                                                      uint32_t bins_address,
-                                                      uint32_t shared_address) {
+template <int kRuns>
+__device__ __noinline__ bool select_from_short(ShortWindow window, int32_t hoped,
+                                               uint32_t bins_address, uint32_t shared_address) {
   uint32_t* const bins = static_cast<uint32_t*>(__cvta_shared_to_generic(bins_address));
   AimedShared& shared = *static_cast<AimedShared*>(__cvta_shared_to_generic(shared_address));
-  ShortRow row(window);
+  ShortRow<kRuns> row(window);
+  const bool is_busy = !row.is_idle();
   wait_for_previous_kernel();
-  row.load(window);
+  if (is_busy) row.load(window);
   const int32_t length = peek(window.length);
   let_next_kernel_start();
-  const bool is_aimed = row.count(bins);
+  const bool is_aimed = !is_busy || row.count(bins);
   if (uniform(__syncthreads_and(is_aimed && length == hoped))) {
     const Bin bin = bin_of_kth(bins, window.k);
     if (bin.count <= kMostFinalists) {
-      row.pool(bin.index, shared);
+      if (is_busy) row.pool(bin.index, shared);
       __syncthreads();
       // The last bin's count includes padding, as the pool does.
       rank_finalists(bin.count, window.k - bin.before, {0, kLongestShortRow}, shared);
-      row.write(window, shared);
+      if (is_busy) row.write(window, shared);
       return true;
     }
     __syncthreads();
@@ -207,10 +205,8 @@ inline __device__ __noinline__ bool select_from_short(ShortWindow window, int32_
 // The bins and the finalists must be clear, and are left so for another way.
 TOPK_DEVICE bool select_if_short(const Problem& p, const Plan& plan, uint32_t index, int32_t length,
                                  Scratch& scratch, AimedShared& shared) {
-  const int32_t count = min(length, p.n);
-  if (!uniform(__syncthreads_and(count > p.k && count <= plan.longest_short))) return false;
   const Windows& w = p.windows;
-  const ShortWindow window = {
+  ShortWindow window = {
       static_cast<const float*>(p.scores) + index * p.score_stride,
       p.lengths + index,
       w.is_paged  ? p.pages + index * p.page_stride
@@ -218,11 +214,22 @@ TOPK_DEVICE bool select_if_short(const Problem& p, const Plan& plan, uint32_t in
                   : nullptr,
       p.out_pages + index * p.out_stride,
       w.out_positions ? w.out_positions + index * w.out_positions_stride : nullptr,
-      uint32_t(count),
+      0,
       uint32_t(p.k),
       uint32_t(w.page_shift)};
-  return uniform(
-      select_from_short(window, length, shared_address(scratch.bins), shared_address(&shared)));
+  // The length is still on its way, and the first read of each parameter is slow.
+  compute_now(window.scores), compute_now(window.out), compute_now(window.page_shift);
+  const int32_t count = min(length, p.n);
+  window.count = min(max(count, 1), plan.longest_short);
+  constexpr int kMost = kShortScoresAThread, kFew = kMost / 2;
+  // Warps may have seen different lengths, so the first one chooses for all.
+  const bool is_short = count > p.k && count <= plan.longest_short;
+  const uint32_t votes = is_short ? count <= blockDim.x * kFew ? 1 : 2 : 0;
+  const uint32_t choice = uniform(__syncthreads_count(threadIdx.x < votes));
+  if (!choice) return false;
+  const uint32_t bins = shared_address(scratch.bins), rest = shared_address(&shared);
+  return uniform(choice == 1 ? select_from_short<kFew>(window, length, bins, rest)
+                             : select_from_short<kMost>(window, length, bins, rest));
 }
 
 }  // namespace vortex_topk
