@@ -7,7 +7,9 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from .texts import text_of
 
@@ -35,15 +37,15 @@ def needed_to_import(folder: Path, package: str) -> set[str]:
     """It follows the imports from the package's top, and runs nothing."""
     homes = (folder, folder / "src", folder / "python")
     home = next((each for each in homes if (each / package).is_dir()), folder)
+    imports_of = cache(partial(_imports_of, home))
     seen, waiting = set[str](), [package]
     while waiting:
         if (name := waiting.pop()) not in seen:
             seen.add(name)
-            waiting += [*_with_parent(name), *_imported_by(home, name)]
+            waiting += [*_with_parent(name), *imports_of(name).at_once]
             # The module that loads the kernels is often imported only at their first call.
-            late = _imported_by(home, name, in_functions=True)
-            modules = {module for each in late for module in _with_parent(each)} - seen
-            waiting += [each for each in modules if _loads_kernels(home, each)]
+            late = {module for each in imports_of(name).ever for module in _with_parent(each)}
+            waiting += [each for each in late - seen if imports_of(each).loads_kernels]
     own = {path.name.removesuffix(".py") for path in home.iterdir()}
     return {name.partition(".")[0] for name in seen} - own - {package} - _STANDARD
 
@@ -52,21 +54,31 @@ def _with_parent(name: str) -> list[str]:
     return list(filter(None, [name, name.rpartition(".")[0]]))
 
 
-def _loads_kernels(home: Path, name: str) -> bool:
-    return any(each.startswith(_KERNEL_LOADER) for each in _imported_by(home, name))
+class _Imports(NamedTuple):
+    at_once: list[str]
+    ever: list[str]  # with those in functions
+
+    @property
+    def loads_kernels(self) -> bool:
+        return any(each.startswith(_KERNEL_LOADER) for each in self.at_once)
 
 
-def _imported_by(home: Path, name: str, *, in_functions: bool = False) -> Iterator[str]:
+def _imports_of(home: Path, name: str) -> _Imports:
     parent, place = name.rpartition(".")[0], home.joinpath(*name.split("."))
-    yield from _names(_statements(place / "__init__.py", in_functions), within=name)
-    yield from _names(_statements(place.with_name(f"{place.name}.py"), in_functions), within=parent)
+    files = {name: place / "__init__.py", parent: place.with_name(f"{place.name}.py")}
+    found = _Imports([], [])
+    for within, path in files.items():
+        tree = _parsed(path)
+        found.at_once.extend(_names(unconditional(tree), within))
+        found.ever.extend(_names(unconditional(tree, in_functions=True), within))
+    return found
 
 
-def _statements(path: Path, in_functions: bool) -> list[ast.stmt]:
+def _parsed(path: Path) -> ast.Module:
     with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about its escape sequences
-        return list(unconditional(ast.parse(text_of(path)), in_functions=in_functions))
-    return []
+        return ast.parse(text_of(path))
+    return ast.Module([], [])
 
 
 def _names(nodes: Iterable[ast.AST], within: str = "") -> Iterator[str]:
