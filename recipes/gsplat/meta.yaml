@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: 370698c52e96f91f
+# Seal: 99878b49ecaf68de
 # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
 {% set toolkit = cuda_compiler_version | default("12.9") %}
 {% set images = gsplat_images | default({
@@ -23,8 +23,6 @@ package:
 source:
   # `archtable fetch` gets and checks this.
   url: "../../.sources/gsplat-1.5.3-6d8f8574ec74fefe.tar.gz"
-  patches:
-    - "packaging.patch"
 
 build:
   number: {{ number }}

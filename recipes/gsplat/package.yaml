@@ -11,8 +11,6 @@ license_files:
 source:
   index: gsplat
   sha256: 343f080c470e891ba3c697c03bdf0952cb982d1d535fdc24adb23c2cb4fba906
-patches:
-- packaging.patch
 requirements:
   build:
   - ninja
@@ -31,6 +29,9 @@ requirements:
   - packaging
   - rich >=12
   - typing_extensions
+  pip:
+  - packaging
+  - typing-extensions
 imports:
 - torch
 - gsplat

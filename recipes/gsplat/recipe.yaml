@@ -1,5 +1,5 @@
 # Generated from package.yaml and archs.yaml. Edit those, then run: archtable generate
-# Seal: aa3dc6339448f193
+# Seal: 0da1326d66d4776d
 # meta.yaml's twin for rattler-build. The reasons for its oddities are there.
 context:
   # archtable: begin lookups, from archs.yaml. A file given with -m overrides them.
@@ -30,8 +30,6 @@ package:
 source:
   # `archtable fetch` gets and checks this.
   path: "../../.sources/gsplat-1.5.3-6d8f8574ec74fefe.tar.gz"
-  patches:
-    - "packaging.patch"
 
 build:
   number: ${{ number }}

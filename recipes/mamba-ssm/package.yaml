@@ -32,6 +32,8 @@ requirements:
   - transformers
   - triton
   - huggingface_hub
+  pip:
+  - huggingface-hub
 build:
   env:
     MAMBA_FORCE_BUILD: 'TRUE'

@@ -27,6 +27,8 @@ requirements:
   - scipy
   - numpy
   - torch-scatter
+  pip:
+  - numpy
 build:
   env:
     FORCE_ONLY_CUDA: '1'

@@ -20,6 +20,7 @@ FORMAT = "1"
 # The builders render a recipe again after they have parsed it, so no escape lasts. What would
 # start Jinja, a selector or a comment is therefore refused, or made inert where it is prose.
 _PLAIN = r"""[^\x00-\x1f\x7f"'`#{}\[\]\\$]"""
+_PIP_LIMIT = r"([=!]= *\d+(\.\d+)*(\.\*)?|[<>]=? *\d+(\.\d+)*)"
 PATTERNS = {
     "version": (r"[0-9][\w.!]{0,60}", "a version without hyphens, such as 1.2 or 1.2rc1"),
     "sha256": (r"[0-9a-fA-F]{64}", "64 hexadecimal digits, as sha256sum prints"),
@@ -34,6 +35,10 @@ PATTERNS = {
     ),
     "path": (f"{_PLAIN}+", "a path without quotes, brackets, # or $"),
     "spec": (r"\w[\w.*+!<>=~,| -]*(; *linux-\w+)?", "a conda spec, such as numpy >=2"),
+    "pip": (
+        rf"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?( *{_PIP_LIMIT}( *, *{_PIP_LIMIT})*)?",
+        "a name on pip's index with any limits, such as numpy>=2",
+    ),
     "module": (r"[A-Za-z_]\w*(\.\w+)*", "a module, as `import` takes it"),
     "entry_point": (r"[\w.-]+ *= *[\w.]+:[\w.]+", "command = module:function"),
     "variable": (r"[A-Za-z_]\w*", "a variable's name: letters, digits and underscores"),
@@ -92,6 +97,7 @@ class Description:
     host: Sequence[str] = ()
     headers_only: Sequence[str] = ()
     run: Sequence[str] = ()
+    pip: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     options: Sequence[str] = ()
     force: bool = False
@@ -108,10 +114,10 @@ def describe(recipe: Recipe, text: str | None = None) -> Description:
     document.check_format(root, FORMAT)
     is_upstream = recipe.package.is_upstream
     top = root.fields(["format", *_UPSTREAM_KEYS * is_upstream], [*_KEYS, *_UPSTREAM_KEYS])
-    needs = _section(top, "requirements", ["build", "host", "headers_only", "run"])
+    needs = _section(top, "requirements", ["build", "host", "headers_only", "run", "pip"])
     switches = _section(top, "build", ["env", "options", "force", "compiles_at_run_time"])
     if not is_upstream:
-        _refuse_for_kernels(recipe, {**top, **switches})
+        _refuse_for_kernels(recipe, {**top, **needs, **switches})
 
     def existing(text: str) -> str:
         if not (recipe.folder / checked["path"](text)).is_file():
@@ -132,6 +138,7 @@ def describe(recipe: Recipe, text: str | None = None) -> Description:
         host=_listed(needs, "host", checked["spec"]),
         headers_only=_listed(needs, "headers_only", checked["spec"]),
         run=_listed(needs, "run", checked["spec"]),
+        pip=_listed(needs, "pip", checked["pip"]),
         env={
             name: node.value(checked["setting"])
             for name, node in entries(switches, "env", checked["variable"]).items()
@@ -178,6 +185,7 @@ def _refuse_for_kernels(recipe: Recipe, fields: Fields) -> None:
     reasons = {
         "version": f"its version is in {recipe.kernel_folder / 'pyproject.toml'}",
         "source": f"its source is {recipe.kernel_folder}",
+        "pip": f"pip reads its requirements in {recipe.kernel_folder / 'pyproject.toml'}",
         "force": "the table gives each group its targets",
         "options": "a group's `flags` in the table go to nvcc",
         "compiles_at_run_time": "it holds GPU code",

@@ -153,11 +153,13 @@ def test_beside_condas_python_it_loads_no_older_libstdcxx(user):
     assert Path(loaded).samefile(Path(sys.base_prefix, "lib/libstdc++.so.6"))
 
 
-def test_a_wheel_requires_the_recipes_that_its_source_forgets(user):
+def test_a_wheel_requires_what_its_source_forgets(user):
     replace_in(user.folder / "two/setup.py", ', install_requires=["hard_coded"]', "")
+    replace_in(user.folder / "recipes/top/package.yaml", "{run:", "{pip: [six >=1.16], run:")
     user.archtable("install", "top", "--gpu", "H100")
     (metadata,) = user.site.glob("top-*.dist-info/METADATA")
-    assert "Requires-Dist: hard_coded\n" in metadata.read_text()
+    assert "Requires-Dist: hard_coded\nRequires-Dist: six >=1.16\n" in metadata.read_text()
+    assert (user.site / "six.py").is_file()
 
 
 def test_a_failed_check_leaves_the_environment_as_it_was(user, gpu):

@@ -162,6 +162,7 @@ def _package() -> Schema:
             host=specs("What it is built against."),
             headers_only=specs("As host, but not needed at run time."),
             run=specs("What it needs once installed."),
+            pip=_list("For its wheel: what the project needs but does not tell pip.", _text("pip")),
         ),
         build=_object(
             "Build switches.",

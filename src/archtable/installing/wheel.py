@@ -152,7 +152,8 @@ class WheelJob:
         run("unpack", built, "--dest", folder := scratch / "finished")
         (tree,) = folder.iterdir()
         settle(tree, tools, temporary=[scratch, shop.scratch])
-        relabel(tree, self.recipe, shop.cuda, series, self.digest, self._neighbours())
+        undeclared = [*self._neighbours(), *self.about.pip]
+        relabel(tree, self.recipe, shop.cuda, series, self.digest, undeclared)
         run("pack", tree, "--dest-dir", folder)
         return next(folder.glob("*.whl"))
 

@@ -23,7 +23,7 @@ def description_text(recipe: Recipe, about: Description) -> str:
         "format": int(FORMAT),
         **stated("version", "summary", "home", "license", "license_files"),
         "source": _source(recipe, about.source),
-        "requirements": stated("build", "host", "headers_only", "run"),
+        "requirements": stated("build", "host", "headers_only", "run", "pip"),
         "build": stated("env", "options"),
         **stated("imports", "entry_points", "overrules"),
     }

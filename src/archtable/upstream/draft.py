@@ -109,20 +109,30 @@ class Reading:
         folder, modules = self.tree.project, self.about.modules or []
         imported = {each for name in modules for each in needed_to_import(folder, name)}
 
-        def specs(stated: Needs, modules: Iterable[str]) -> list[str]:
-            """With what the source imports, but does not declare."""
+        def specs(stated: Needs, modules: Iterable[str]) -> tuple[list[str], dict[str, str]]:
+            """What the source declares; and by pip's names, what it only imports."""
             guessed = Needs(table.platforms).add(sorted(modules if self.is_python else []))
             for name in (*stated.limits, TORCH, *tools):
                 guessed.limits.pop(name, None)
             known = stated.specs(forge, table.packages)
             names = {split_spec(each)[0] for each in known}
-            return known + [e for e in guessed.found_specs(forge, table.packages) if e not in names]
+            found = guessed.found_specs(forge, table.packages)
+            return known, {name: spec for name, spec in found.items() if spec not in names}
 
+        to_build, also_to_build = specs(host, self.script.imports())
+        to_run, also_to_run = specs(run, imported)
         return {
             "build": sorted(tools),
-            "host": [*libraries, *specs(host, self.script.imports())],
+            "host": [*libraries, *to_build, *also_to_build.values()],
             "headers_only": [e for e in _PYTORCH_HEADERS if has_pytorch and e not in libraries],
-            "run": specs(run, imported),
+            "run": [*to_run, *also_to_run.values()],
+            "pip": [
+                name
+                for name, spec in also_to_run.items()
+                # pip has some modules under several names, such as cupy and cupy-cuda12x.
+                if spec not in table.packages
+                and not any(each.startswith(f"{name}-") for each in run.limits)
+            ],
         }
 
 
@@ -141,6 +151,9 @@ def draft(tree: Tree, table: Table, forge: Forge, choices: Choices) -> Draft:
 
     env, options = read.script.build_switches(), list[str]()
     remarks = [f"{key}={value} is set, so that it compiles" for key, value in env.items()]
+    remarks += [
+        f"it imports {each} without declaring it, so that is added" for each in needs["pip"]
+    ]
     reasons = {f"-D{each}=OFF": "it runs on other CPUs" for each in native.host_cpu_options}
     if len(native.cuda_options) == 1:
         reasons = {f"-D{native.cuda_options[0]}=ON": "it builds its CUDA code", **reasons}
@@ -166,6 +179,7 @@ def draft(tree: Tree, table: Table, forge: Forge, choices: Choices) -> Draft:
         host=needs["host"],
         headers_only=needs["headers_only"],
         run=needs["run"],
+        pip=needs["pip"],
         env=env,
         options=options,
         imports=[TORCH] * has_pytorch + imports,

@@ -67,13 +67,14 @@ class Needs:
                 specs += [*set(lines.values())] if is_alike else limited
         return specs
 
-    def found_specs(self, forge: Forge, neighbours: Collection[str]) -> list[str]:
+    def found_specs(self, forge: Forge, neighbours: Collection[str]) -> dict[str, str]:
         """Of those that a Python package is known to give: a module's name is only a guess."""
-        found = []
+        found = {}
         for name, limits in self.limits.items():
             alone = Needs(self.platforms, limits={name: limits})
             specs = alone.specs(forge, neighbours)
-            found += [] if alone.notes else specs
+            if specs and not alone.notes:
+                found[name] = specs[0]
         return found
 
     def _conda_name(self, name: str, forge: Forge, neighbours: Collection[str]) -> str | None:

@@ -197,7 +197,14 @@ def test_what_the_import_needs_is_required_though_it_is_not_declared(new, add_ro
     }
     result = new(project("install_requires=['numpy>=2']", **files))
     assert result.about["requirements"]["run"] == ["numpy >=2", "their-base", "pyyaml"]
+    assert result.about["requirements"]["pip"] == ["pyyaml"]
     assert "unknown" not in result.err
+
+
+def test_pip_gets_no_second_build_of_a_module_that_is_declared(new):
+    files = {"op/__init__.py": "import numpy, xxhash"}
+    needs = new(project("install_requires=['numpy-cuda12x']", **files)).about["requirements"]
+    assert (needs["pip"], needs["run"][-1]) == (["xxhash"], "python-xxhash")
 
 
 def test_so_is_what_the_first_kernel_call_needs_but_not_an_optional_part(new):

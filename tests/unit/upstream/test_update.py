@@ -55,6 +55,19 @@ def test_a_release_brings_its_requirements_and_leaves_the_maintainers(
     assert described("op")["source"] == first["source"] != about["source"]
 
 
+def test_pip_is_given_an_import_only_while_the_project_forgets_it(
+    archtable, described, tmp_path_factory
+):
+    top, imports = tmp_path_factory.mktemp("git"), {"op/__init__.py": "import yaml"}
+    commit(top, project("1.0"), tag="v1.0")
+    archtable("new", f"git+{top.as_uri()}@v1.0")
+    for version, declared, forgotten in [("1.1", [], ["pyyaml"]), ("1.2", ["PyYAML"], [])]:
+        commit(top, project(version, declared) | imports, tag=f"v{version}")
+        assert archtable("update", "op").code == 0
+        needs = described("op")["requirements"]
+        assert (needs["run"], needs["pip"]) == (["pyyaml"], forgotten)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
