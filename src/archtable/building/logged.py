@@ -11,9 +11,10 @@ from pathlib import Path
 from ..embedded.core.errors import redacted
 from .processes import running
 
-# How the three builders' logs show each step. ninja counts its own.
+# How the three builders' logs show each step. ninja, and make under CMake, count their own.
 _STEPS = {
     r"(\[\d+/\d+\]) \S": r"\1 compiling",
+    r"\[ *(\d+%)\] Building ": r"[\1] compiling",
     r"running conda_output|archtable wrap: CUDA": "building",
     r"^number of files: |Writing test files": "packaging",
     r"TEST START|Collecting tests": "testing",
