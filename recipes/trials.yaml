@@ -12,6 +12,7 @@ packages:
     - {version: 1.5.3, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
     - {version: 1.5.3, as: wheel, cuda: 13.0, pytorch: 2.11, targets: [sm_90a], checked_on: H200}
   llama-cpp-python:
+    - {version: 0.3.38, as: conda, cuda: 12.8, targets: [sm_90a, sm_100a], checked_on: CPU}
     - {version: 0.3.38, as: wheel, cuda: 13.0, pytorch: 2.11, targets: [sm_90a], checked_on: H200}
   mamba-ssm:
     - {version: 2.3.1, as: conda, cuda: 12.9, pytorch: 2.10, targets: [sm_90a, sm_100a]}
