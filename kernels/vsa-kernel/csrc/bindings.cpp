@@ -10,7 +10,7 @@ namespace {
 void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, MaybeTensor q_sizes,
                int64_t q_valid, MaybeTensor k_sizes, int64_t k_valid, int64_t volume,
                MaybeTensor order, MaybeTensor only_heads, MaybeTensor coarse, MaybeTensor gate,
-               Tensor out, Tensor lse, MaybeTensor fine) {
+               Tensor out, Tensor lse, MaybeTensor fine, MaybeTensor seats) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume, order),
                             tiling(k, k_sizes, k_valid, volume),
@@ -19,8 +19,8 @@ void attend_op(int64_t group, Tensor q, Tensor k, Tensor v, MaybeTensor bits, Ma
                             rows(v),
                             selection(bits),
                             data<int>(only_heads)};
-  const Forward args{attention,    data<float>(lse),  rows(out, order),
-                     rows(coarse), rows(gate, order), rows(fine)};
+  const Forward args{attention,         data<float>(lse), rows(out, order), rows(coarse),
+                     rows(gate, order), rows(fine),       data<int>(seats)};
   const OnDeviceOf device(q);
   passes(group).forward(args, device.stream);
 }
@@ -85,7 +85,7 @@ void quantise_op(Tensor q, Tensor k, Tensor v, MaybeTensor q_sizes, Tensor k_siz
 void attend_8bit_op(Tensor q, Tensor v, Tensor bits, MaybeTensor q_sizes, int64_t q_valid,
                     Tensor k_sizes, int64_t volume, MaybeTensor order, MaybeTensor coarse,
                     MaybeTensor gate, Tensor keys, Tensor values, Tensor key_scales, Tensor loud,
-                    Tensor scales, Tensor out, Tensor lse) {
+                    Tensor scales, Tensor out, Tensor lse, Tensor seats) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume, order),
                             tiling(keys, k_sizes, 0, volume),
@@ -94,8 +94,8 @@ void attend_8bit_op(Tensor q, Tensor v, Tensor bits, MaybeTensor q_sizes, int64_
                             rows(v, order),
                             selection(bits),
                             nullptr};
-  const Forward args{attention,    data<float>(lse),  rows(out, order),
-                     rows(coarse), rows(gate, order), {}};
+  const Forward args{attention, data<float>(lse), rows(out, order), rows(coarse), rows(gate, order),
+                     {},        data<int>(seats)};
   const OnDeviceOf device(q);
   wgmma::forward_8bit(args, quantised(keys, values, key_scales, loud, scales), device.stream);
 }
@@ -186,8 +186,8 @@ void finish_rows_op(Tensor x, MaybeTensor sizes, int64_t valid, int64_t volume, 
 
 STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def("attend(" VSA_ATTENTION_SCHEMA
-              "Tensor? coarse, Tensor? gate, Tensor(a!) out, Tensor(b!) lse, Tensor(c!)? fine)"
-              " -> ()");
+              "Tensor? coarse, Tensor? gate, Tensor(a!) out, Tensor(b!) lse, Tensor(c!)? fine,"
+              " Tensor(d!)? seats) -> ()");
   library.def("attend_backward(" VSA_ATTENTION_SCHEMA
               "Tensor? transposed, Tensor fine, Tensor lse, Tensor grad_out, Tensor? pooled_grad_q,"
               " Tensor? pooled_grad_k, Tensor? pooled_grad_v, Tensor(a!) row_stats,"
@@ -200,7 +200,8 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def(
       "attend_8bit(Tensor q, Tensor v, Tensor bits, Tensor? q_sizes, int q_valid, Tensor k_sizes,"
       " int volume, Tensor? order, Tensor? coarse, Tensor? gate, Tensor keys, Tensor values,"
-      " Tensor key_scales, Tensor loud, Tensor scales, Tensor(a!) out, Tensor(b!) lse) -> ()");
+      " Tensor key_scales, Tensor loud, Tensor scales, Tensor(a!) out, Tensor(b!) lse,"
+      " Tensor(c!) seats) -> ()");
   library.def(
       "summarise(int group, Tensor q, Tensor? k, Tensor? v, Tensor(a!)? tiled_k,"
       " Tensor(b!)? tiled_v, Tensor q_sizes, Tensor k_sizes, int volume, Tensor? order, int topk,"

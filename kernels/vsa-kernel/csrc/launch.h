@@ -63,6 +63,7 @@ struct Attention {
 struct Forward : Attention {
   float* lse;
   Rows out, coarse, gate, fine;
+  int* seats;  // scratch, one entry for each row of the selection: see GridOrder
 };
 
 // What quantising finds out about a head's channels. See wgmma/eight_bit/scales.cuh.

@@ -109,6 +109,7 @@ class Inference {
                 scratch.take<float>(q_means.tiles * kTileRows),
                 nullptr,
                 scratch.take<uint32_t>(int64_t{blocks(layer.queries)} * words_)};
+    seats_ = scratch.take<int>(blocks(layer.queries));
   }
 
   // The blocks' scores lie in `out`, which is dense and must have room for them.
@@ -116,17 +117,18 @@ class Inference {
            cudaStream_t stream) {
     summary_.scores = static_cast<float*>(out.data);
     summarise(group, layer, topk, summary_, stream);
-    if (layer.k.order) {
+    if (summary_.tiled_k.data) {
       layer.k = summary_.tiled_k;
       layer.v = summary_.tiled_v;
     }
     layer.selection = {summary_.bits, words_};
-    passes(group).forward({layer, lse_, out, summary_.coarse, gate}, stream);
+    passes(group).forward({layer, lse_, out, summary_.coarse, gate, {}, seats_}, stream);
   }
 
  private:
   int words_;
   float* lse_;
+  int* seats_;
   Summary summary_;
 };
 

@@ -60,18 +60,16 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   using T = typename Engine::Element;
   using Ring = KeyGradientRing<Engine>;
   constexpr int kDim = Engine::kDim;
-  constexpr bool kPaired = Engine::kKeyGradient.paired;
   constexpr int kColumns = Ring::List::kColumns;
-  static_assert(!kPaired, "a thread block may start again alone");
+  static_assert(!Engine::kKeyGradient.paired, "a thread block may start again alone");
   static_assert(Engine::kKeyGradient.refills_on_release, "products run on into the next step");
 
-  const GridOrder order = {args.keys.tiles, kPaired};
-  if (order.is_spare()) return;
+  const GridOrder order = {args.keys.tiles};
   auto& shared = Engine::template shared_storage<KeyGradientStorage<Engine>>();
   const OwnTile own(args.shape, args.keys, order);
   if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  typename Ring::List list(shared.list, args.transposed, args.keys, own, kPaired);
+  typename Ring::List list(shared.list, args.transposed, args.keys, own);
   const ChunkStats* head_stats = reinterpret_cast<const ChunkStats*>(args.row_stats) +
                                  int64_t{own.head.flat} * args.queries.tiles * kWarps;
   Ring ring(shared.ring, list, own.head, queries, grad_out, head_stats);
@@ -85,7 +83,7 @@ __global__ void __launch_bounds__(kThreads, Engine::kKeyGradient.resident_blocks
   Accumulator<kDim> grad_k = {}, grad_v = {};
   Headroom<T> headroom;
   const Tiling active = active_queries(args, own.head);
-  const int start = Engine::kStaggersSweeps ? sweep_start(own, active, args.blocks_at_once) : 0;
+  const int start = sweep_start<Engine>(order, active, args.blocks_at_once);
 
   for (;;) {
     while (list.next(active, start)) {

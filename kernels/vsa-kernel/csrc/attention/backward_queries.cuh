@@ -69,17 +69,15 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   using T = typename Engine::Element;
   using Ring = QueryGradientRing<Engine>;
   constexpr int kDim = Engine::kDim;
-  constexpr bool kPaired = Engine::kQueryGradient.paired;
   constexpr int kColumns = Ring::List::kColumns;
-  static_assert(!kPaired, "a thread block may start again alone");
+  static_assert(!Engine::kQueryGradient.paired, "a thread block may start again alone");
 
-  const GridOrder order = {args.queries.tiles, kPaired};
-  if (order.is_spare()) return;
+  const GridOrder order = {args.queries.tiles};
   auto& shared = Engine::template shared_storage<QueryGradientStorage<Engine>>();
   const OwnTile own(args.shape, args.queries, order);
   if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  typename Ring::List list(shared.list, args.selection, args.queries, own, kPaired);
+  typename Ring::List list(shared.list, args.selection, args.queries, own);
   Ring ring(shared.ring, list, own.head, keys, values);
 
   Operand<kDim> q, grad_out, out;
@@ -93,7 +91,7 @@ __global__ void __launch_bounds__(kThreads, Engine::kQueryGradient.resident_bloc
   if (some_are_large && lane_index() == 0) atomicOr(args.has_large_rows + own.head.flat, 1);
   Accumulator<kDim> grad_q = {};
   Headroom<T> headroom;
-  const int start = Engine::kStaggersSweeps ? sweep_start(own, args.keys, args.blocks_at_once) : 0;
+  const int start = sweep_start<Engine>(order, args.keys, args.blocks_at_once);
 
   for (;;) {
     while (list.next(args.keys, start)) {

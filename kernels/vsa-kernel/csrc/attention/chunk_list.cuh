@@ -20,9 +20,10 @@ constexpr int kTilesPerThread = kWindowTiles / kThreads;
 
 // Where a thread block starts its sweep of a sequence too long for L2: about where those that were
 // launched before it have got to, so that all read the same part at a time. Partners start alike.
-VSA_DEVICE int sweep_start(const OwnTile& own, const Tiling& streamed, int blocks_at_once) {
-  if (streamed.tiles <= kWindowTiles) return 0;
-  const uint32_t phase = uint32_t(own.index & ~1) % blocks_at_once * (UINT_MAX / blocks_at_once);
+template <class Engine>
+VSA_DEVICE int sweep_start(GridOrder order, const Tiling& streamed, int blocks_at_once) {
+  if (!Engine::kStaggersSweeps || streamed.tiles <= kWindowTiles) return 0;
+  const uint32_t phase = uint32_t(order.seat() & ~1) % blocks_at_once * (UINT_MAX / blocks_at_once);
   return warp_uniform(int(__umulhi(phase, streamed.tiles)) & -kTilesPerThread);
 }
 
@@ -37,12 +38,11 @@ class ChunkList {
   };
 
   VSA_DEVICE ChunkList(Storage& storage, const Selection& selection, const Tiling& own_tiling,
-                       const OwnTile& own, bool paired)
+                       const OwnTile& own, int partner = kNoPartner)
       : storage_(storage), swept_(own.valid > 0 ? 0 : INT_MAX) {
     if (!selection.bits || own.valid == 0) return;
     bits_ = selection_row(selection, own_tiling, own.head, own.index);
-    const int partner = own.index ^ 1;
-    if (paired && partner < own_tiling.tiles && valid_in_tile(own_tiling, partner) > 0) {
+    if (partner != kNoPartner && valid_in_tile(own_tiling, partner) > 0) {
       partner_bits_ = selection_row(selection, own_tiling, own.head, partner);
     }
   }

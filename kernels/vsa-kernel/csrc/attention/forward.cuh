@@ -29,35 +29,37 @@ VSA_DEVICE void store_results(const Forward& args, const OwnTile& own, const Acc
       args.lse[own.flat_row(args.queries, which)] = own.has_row(which) ? totals.lse : -INFINITY;
     }
   }
-  store_rows<T, kDim>(args.out, own, out, normalisers, {args.coarse, 1.f, args.gate});
-  if (args.fine.data) store_rows<T, kDim>(args.fine, own, out, normalisers, {});
+  // With nothing to add, the output takes the shorter code that serves `fine`.
+  const bool is_plain = !args.coarse.data && !args.fine.data;
+  if (!is_plain)
+    store_rows<T, kDim>(args.out, own, out, normalisers, {args.coarse, 1.f, args.gate});
+  const Rows& plain = is_plain ? args.out : args.fine;
+  if (plain.data) store_rows<T, kDim>(plain, own, out, normalisers, {});
 }
 
 template <class Engine>
-__global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
-    forward_kernel(const __grid_constant__ Forward args,
-                   const __grid_constant__ typename Engine::Source keys,
-                   const __grid_constant__ typename Engine::Source values) {
+VSA_DEVICE void attend(const Forward& args, const typename Engine::Source& keys,
+                       const typename Engine::Source& values) {
   using T = typename Engine::Element;
   using Ring = ForwardRing<Engine>;
   constexpr int kDim = Engine::kDim;
   constexpr bool kPaired = Engine::kForward.paired;
   constexpr int kColumns = Ring::List::kColumns;
 
-  const GridOrder order = {args.queries.tiles, kPaired};
+  const GridOrder order = {args.queries.tiles, kPaired, kPaired ? args.seats : nullptr};
   if (order.is_spare()) return;
   auto& shared = Engine::template shared_storage<ForwardStorage<Engine>>();
   const OwnTile own(args.shape, args.queries, order);
   if (args.only_heads && !args.only_heads[own.head.flat]) return;
   const Engine engine(own);
-  typename Ring::List list(shared.list, args.selection, args.queries, own, kPaired);
+  typename Ring::List list(shared.list, args.selection, args.queries, own, order.partner());
   Ring ring(shared.ring, list, own.head, keys, values);
 
   const typename Engine::KeptQueries q(shared.queries, args.q, own);
   if constexpr (Engine::kIsAsynchronous && kDim == 128) own.prefetch(args.gate);
   Accumulator<kDim> out = {};
   OnlineSoftmax<T, kDim> softmax;
-  const int start = Engine::kStaggersSweeps ? sweep_start(own, args.keys, args.blocks_at_once) : 0;
+  const int start = sweep_start<Engine>(order, args.keys, args.blocks_at_once);
 
   while (list.next(args.keys, start)) {
     ring.start();
@@ -76,9 +78,10 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
         ring.zero_padding(step);
       }
       Operand<kColumns> weights;
+      const bool has_arrived = ring.peek();
       softmax.step(scores, weights, out);
 
-      stage = ring.acquire();
+      stage = ring.acquire(has_arrived);
       engine.add_weighted_rows(out, weights, stage.second);
       if (++step == list.steps()) break;
       engine.dot_rows(scores, q.operand, stage.first);
@@ -88,6 +91,14 @@ __global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
   }
 
   store_results(args, own, out, softmax);
+}
+
+template <class Engine>
+__global__ void __launch_bounds__(kThreads, Engine::kForward.resident_blocks)
+    forward_kernel(const __grid_constant__ Forward args,
+                   const __grid_constant__ typename Engine::Source keys,
+                   const __grid_constant__ typename Engine::Source values) {
+  attend<Engine>(args, keys, values);
 }
 
 }  // namespace vsa

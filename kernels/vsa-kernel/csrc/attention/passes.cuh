@@ -35,17 +35,14 @@ void launch_pass(Kernel kernel, Footprint footprint, Args args, const Tiling& ke
   args.blocks_at_once =
       footprint.resident_blocks * kernels::device_limits(current_device()).multiprocessors;
   const int64_t thread_blocks = int64_t{shape.batch} * shape.heads * order.per_head();
-  launch(kernel, {thread_blocks, kDynamicBytes, order.paired}, stream, args,
+  launch(kernel, {thread_blocks, kDynamicBytes}, stream, args,
          Engine::describe(first, shape, streamed), Engine::describe(second, shape, streamed));
 }
 
-template <template <class, int> class EngineFor>
-void launch_forward(const Forward& args, cudaStream_t stream) {
-  with_element_and_dim(args.shape, [&](auto element, auto dim) {
-    using Engine = EngineFor<typename decltype(element)::type, decltype(dim)::value>;
-    launch_pass<Engine, ForwardStorage<Engine>>(forward_kernel<Engine>, Engine::kForward, args,
-                                                args.queries, args.keys, args.k, args.v, stream);
-  });
+template <class Engine, class Kernel>
+void launch_forward(Kernel kernel, const Forward& args, cudaStream_t stream) {
+  launch_pass<Engine, ForwardStorage<Engine>>(kernel, Engine::kForward, args, args.queries,
+                                              args.keys, args.k, args.v, stream);
 }
 
 template <template <class, int> class EngineFor>

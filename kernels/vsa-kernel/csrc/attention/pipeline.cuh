@@ -1,7 +1,8 @@
 // What the engines' rings have in common. A ring streams the listed chunks of two tensors through
 // stages in shared memory:
 //   start()            begins on a newly built list
-//   acquire()          waits for the next stage
+//   peek()             may tell that the next stage is there, while other work hides the delay
+//   acquire(peeked)    waits for the next stage
 //   zero_padding(step) in the tensors that weights multiply, since a weight of zero would not
 //                      silence a NaN. Only for a step that has padding, once its scores are
 //                      complete

@@ -66,15 +66,27 @@ VSA_DEVICE float row_max(float value) {
   return fmaxf(value, __shfl_xor_sync(kAllLanes, value, 2));
 }
 
-// Thread blocks run head by head, so that one head's streamed side stays in L2. Pairs never span
-// two heads, so an odd number of tiles gets a spare thread block.
+constexpr int kNoPartner = -1;
+
+// Thread blocks run head by head, so that one head's streamed side stays in L2. Two neighbouring
+// seats make a pair. Pairs never span two heads, so an odd number of tiles gets a spare seat.
 struct GridOrder {
   int tiles;
-  bool paired;
+  bool paired = false;
+  const int* seats = nullptr;  // each seat's tile, unless they are in their own order
 
   __host__ __device__ int per_head() const { return tiles + (paired ? tiles % 2 : 0); }
-  VSA_DEVICE int tile() const { return blockIdx.x % per_head(); }
-  VSA_DEVICE bool is_spare() const { return paired && tile() == tiles; }
+  VSA_DEVICE int head() const { return blockIdx.x / per_head(); }
+  VSA_DEVICE int seat() const { return blockIdx.x % per_head(); }
+  VSA_DEVICE bool is_spare() const { return paired && seat() == tiles; }
+
+  VSA_DEVICE int tile_at(int seat) const {
+    return seats ? warp_uniform(__ldg(seats + int64_t{head()} * tiles + seat)) : seat;
+  }
+
+  VSA_DEVICE int partner() const {
+    return paired && (seat() ^ 1) < tiles ? tile_at(seat() ^ 1) : kNoPartner;
+  }
 };
 
 // The tile that a thread block keeps while the other side streams past it.
@@ -89,7 +101,7 @@ struct OwnTile {
         valid(valid_in_tile(tiling, tile)) {}
 
   VSA_DEVICE OwnTile(const Shape& shape, const Tiling& tiling, GridOrder order)
-      : OwnTile(Head(blockIdx.x / order.per_head(), shape.heads), tiling, order.tile()) {}
+      : OwnTile(Head(order.head(), shape.heads), tiling, order.tile_at(order.seat())) {}
 
   VSA_DEVICE bool has_row(int which) const { return fragment_row(which) < valid; }
 

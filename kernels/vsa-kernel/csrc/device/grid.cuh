@@ -18,7 +18,6 @@ inline int current_device() {
 struct Grid {
   int64_t thread_blocks;
   size_t shared_bytes = 0;
-  bool paired = false;  // into clusters of two, which needs sm_90
   int threads = kThreads;
 };
 
@@ -34,12 +33,8 @@ void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream,
                                              grid.shared_bytes),
                         "reserving shared memory for a vsa_kernel kernel");
   }
-  cudaLaunchAttribute cluster = {};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {2, 1, 1};
-  const cudaLaunchConfig_t config = {
-      dim3(grid.thread_blocks), dim3(grid.threads), grid.shared_bytes, stream, &cluster,
-      grid.paired ? 1u : 0u};
+  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks), dim3(grid.threads),
+                                     grid.shared_bytes, stream};
   kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...),
                       "launching a vsa_kernel kernel");
 }

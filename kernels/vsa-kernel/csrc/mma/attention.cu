@@ -5,7 +5,12 @@
 
 namespace vsa::mma {
 
-void forward(const Forward& args, cudaStream_t stream) { launch_forward<Engine>(args, stream); }
+void forward(const Forward& args, cudaStream_t stream) {
+  with_element_and_dim(args.shape, [&](auto element, auto dim) {
+    using Chosen = Engine<typename decltype(element)::type, decltype(dim)::value>;
+    launch_forward<Chosen>(forward_kernel<Chosen>, args, stream);
+  });
+}
 
 void backward(const Backward& args, cudaStream_t stream) { launch_backward<Engine>(args, stream); }
 

@@ -11,7 +11,7 @@ namespace vsa::wgmma {
 using kernels::arrive_expecting;
 using kernels::init_barrier;
 using kernels::publish_barriers_to_cluster;
-using kernels::try_wait_barrier;
+using kernels::wait_barrier;
 
 // True in one lane of the warp.
 VSA_DEVICE bool elect_one() {
@@ -37,22 +37,18 @@ VSA_DEVICE void wait_for_cluster() {
   asm volatile("barrier.cluster.wait.acquire.aligned;" ::: "memory");
 }
 
-// The wait for copies that this thread block started itself. Unlike try_wait_barrier it needs no
+// The wait for copies that this thread block started itself. Unlike wait_barrier it needs no
 // fence, which would stall until all of the thread's other accesses are done.
-VSA_DEVICE bool try_wait_within_block(uint32_t barrier, uint32_t phase) {
-  uint32_t complete;
-  asm volatile(
-      "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cta.shared::cta.b64 p, [%1], %2;"
-      " selp.b32 %0, 1, 0, p; }"
-      : "=r"(complete)
-      : "r"(barrier), "r"(phase)
-      : "memory");
-  return complete;
-}
-
 VSA_DEVICE void wait_within_block(uint32_t barrier, uint32_t phase) {
-  while (!try_wait_within_block(barrier, phase)) {
-  }
+  uint32_t complete;
+  do {
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cta.shared::cta.b64 p, [%1], %2;"
+        " selp.b32 %0, 1, 0, p; }"
+        : "=r"(complete)
+        : "r"(barrier), "r"(phase)
+        : "memory");
+  } while (!complete);
 }
 
 VSA_DEVICE void arrive(uint32_t barrier) {

@@ -59,10 +59,14 @@ class BulkRing {
     }
   }
 
-  VSA_DEVICE Stage acquire() {
+  VSA_DEVICE bool peek() const {
+    return kPaired && kernels::try_wait_barrier(barrier(read_slot_), phases_ >> read_slot_ & 1);
+  }
+
+  VSA_DEVICE Stage acquire(bool has_arrived = false) {
     if constexpr (!kFootprint.refills_on_release) fill_alone();
     const int slot = read_slot_;
-    await(slot);
+    if (!has_arrived) await(slot);
     phases_ ^= 1 << slot;
     read_slot_ = after(slot);
     return storage_.stages.in(slot);
@@ -108,9 +112,7 @@ class BulkRing {
 
   VSA_DEVICE void await(int slot) const {
     const uint32_t phase = phases_ >> slot & 1;
-    while (!(kPaired ? try_wait_barrier(barrier(slot), phase)
-                     : try_wait_within_block(barrier(slot), phase))) {
-    }
+    kPaired ? wait_barrier(barrier(slot), phase) : wait_within_block(barrier(slot), phase);
   }
 
   // Whether the next stage to be filled takes anything from the partner.

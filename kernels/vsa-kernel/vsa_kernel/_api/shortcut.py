@@ -9,13 +9,11 @@ from torch import Tensor
 from torch.func import debug_unwrap
 from torch.overrides import has_torch_function
 
-from .._backends.cuda import MMA, WGMMA
-from .._dispatch import DISPATCH
+from .._backends.cuda import CudaBackend
+from .._dispatch import backend_for
 from .._ops.video import need_gradient
 from . import checks
 from .tiling import KEYS
-
-_BACKENDS = {"wgmma": WGMMA, "mma": MMA}
 
 
 def try_raster(
@@ -38,7 +36,7 @@ def try_raster(
         and (not torch.is_autocast_enabled("cuda") or torch.get_autocast_dtype("cuda") == q.dtype)
         and all(debug_unwrap(x) is x and not checks.has_tangent(x) for x in tokens)
     )
-    if not is_usual or not (backend := _BACKENDS.get(DISPATCH.backend(q.device))):
+    if not is_usual or type(backend := backend_for(q)) is not CudaBackend:
         return None
     tiles = sizes, partition, non_pad, len(reverse), math.prod(num_tiles), volume
     return backend.try_raster(q, k, v, gate, *tiles, topk)

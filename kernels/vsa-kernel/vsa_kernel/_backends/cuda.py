@@ -77,7 +77,7 @@ class CudaBackend:
         if 2 * q_means * k_means > length * dim:
             return infer_in_steps(self, layer, gate)
         rows = 2 * (q_means + k_means + (0 if order is None else k_blocks * volume))
-        words = q_means + q_blocks * (volume + -(-k_blocks // WORD_BITS))
+        words = q_means + q_blocks * (volume + 1 + -(-k_blocks // WORD_BITS))
         scratch = q.new_empty(batch * heads * (2 * rows * dim + 4 * words), dtype=torch.uint8)
         tokens = readable(q), readable(k), readable(v), None if gate is None else readable(gate)
         tiling, out = (q_sizes.contiguous(), k_sizes.contiguous(), volume, order), empty_tokens(q)
@@ -122,8 +122,8 @@ class CudaBackend:
     ) -> None:
         """`only_heads` is int32 [B, H]. Heads with a zero there keep the results that they have."""
         gate = None if gate is None else readable(gate)
-        arguments = self._arguments(attention)
-        _kernels.attend.default(*arguments, order, only_heads, coarse, gate, *results)
+        arguments, seats = self._arguments(attention), empty_seats(attention.selection)
+        _kernels.attend.default(*arguments, order, only_heads, coarse, gate, *results, seats)
 
     def attend_backward(
         self,
@@ -207,6 +207,10 @@ def _active_sizes(attention: Attention) -> Tensor | None:
     if attention.selection is None or attention.queries.sizes is not None:
         return None
     return attention.selection.new_zeros(attention.selection.shape[:3])
+
+
+def empty_seats(selection: Tensor | None) -> Tensor | None:
+    return None if selection is None else selection.new_empty(selection.shape[:3])
 
 
 def dense(tensor: Tensor | None) -> Tensor | None:

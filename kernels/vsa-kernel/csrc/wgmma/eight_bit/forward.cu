@@ -4,6 +4,7 @@
 #include "wgmma/eight_bit/loud_values.cuh"
 #include "wgmma/eight_bit/products.cuh"
 #include "wgmma/engine.cuh"
+#include "wgmma/match.h"
 #include "wgmma/team/launch.h"
 
 namespace vsa::wgmma {
@@ -19,16 +20,16 @@ struct Storage {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kThreads, kResidentBlocks) __cluster_dims__(2)
     forward_8bit_kernel(const __grid_constant__ Forward args,
                         const __grid_constant__ Quantised copy) {
-  const GridOrder order = {args.queries.tiles, true};
+  const GridOrder order = {args.queries.tiles, true, args.seats};
   if (order.is_spare()) return;
   auto& shared = Engine<T, kDim>::template shared_storage<Storage>();
   const OwnTile own(args.shape, args.queries, order);
   own.prefetch(args.q);
   own.prefetch(args.gate);
-  List list(shared.list, args.selection, args.queries, own, order.paired);
+  List list(shared.list, args.selection, args.queries, own, order.partner());
   Ring ring(shared.ring, list, copy, int64_t{own.head.flat} * args.keys.tiles * kTileRows);
   float query_scales[2];
   Totals totals;
@@ -95,8 +96,8 @@ void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t strea
       team::forward_8bit(args, copy, stream);
     } else {
       launch(eight_bit::forward_8bit_kernel<T>,
-             {heads * order.per_head(), sizeof(eight_bit::Storage), order.paired}, stream, args,
-             copy);
+             {heads * order.per_head(), sizeof(eight_bit::Storage)}, stream,
+             match_tiles(args, stream), copy);
     }
     // Most calls have no loud token, so no more thread blocks look than would keep the GPU busy.
     const int64_t enough = 8 * kernels::device_limits(current_device()).multiprocessors;

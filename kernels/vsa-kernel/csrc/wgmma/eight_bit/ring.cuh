@@ -105,10 +105,7 @@ class Ring {
     return shared_address(storage_.barriers) + index * sizeof(uint64_t);
   }
 
-  VSA_DEVICE void await(int index, unsigned uses) const {
-    while (!try_wait_barrier(barrier(index), uses % 2)) {
-    }
-  }
+  VSA_DEVICE void await(int index, unsigned uses) const { wait_barrier(barrier(index), uses % 2); }
 
   VSA_DEVICE uint32_t key_slot(unsigned count) const {
     return shared_address(storage_.keys) + count % 2 * sizeof(storage_.keys[0]);

@@ -33,7 +33,7 @@ template <class Storage>
 Grid grid_for(const Forward& args) {
   // With one team for each multiprocessor, another kernel that held a few would double the time.
   const int most_teams = 4 * kernels::device_limits(current_device()).multiprocessors;
-  return {std::min<int64_t>(Pairs{args}.count(), most_teams), sizeof(Storage), false, kTeamThreads};
+  return {std::min<int64_t>(Pairs{args}.count(), most_teams), sizeof(Storage), kTeamThreads};
 }
 
 template <int kStages>
@@ -56,7 +56,7 @@ class KeyRing {
     const int first_chunk = warp_index() * kChunksInWarp;
     for (int pair = blockIdx.x; pair < pairs.count(); pair += gridDim.x) {
       const OwnTile own = pairs.tile(pair, 0);
-      KeyList list(storage_.list, args.selection, args.queries, own, false);
+      KeyList list(storage_.list, args.selection, args.queries, own);
       Share last = {};
       while (list.next(args.keys)) {
         for (int step = 0; step < list.steps(); ++step) {

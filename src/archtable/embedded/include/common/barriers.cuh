@@ -39,4 +39,9 @@ __device__ __forceinline__ bool try_wait_barrier(uint32_t barrier, uint32_t phas
   return complete;
 }
 
+__device__ __forceinline__ void wait_barrier(uint32_t barrier, uint32_t phase) {
+  while (!try_wait_barrier(barrier, phase)) {
+  }
+}
+
 }  // namespace kernels
