@@ -9,7 +9,7 @@ Results = dict[str, Any]
 
 _SAMPLED = "FlashInfer, sampled"
 _WAYS = (
-    *("resident", "cluster", "aimed", "short", "gather", "sieve"),
+    *("resident", "cluster", "aimed", "binned", "short", "gather", "sieve"),
     *("merge sort", "block sort", "cluster sort", "cluster group"),
 )
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 
 import torch
 import vortex_topk
 from torch import Tensor
 from vortex_topk import _ways
 
-from .indexer import positions
+from .indexer import WIDTH, positions
 from .inputs import DTYPES, Case, Shape, rotating_cases
 from .peers import Peers
 from .timers import Record, require, time_call
@@ -55,7 +56,8 @@ def ways(_: Peers) -> Iterator[Record]:
                 for record in _each_way(partial(_topk, by_score), cases, best):
                     if record["way"].endswith("sort") == by_score:
                         yield record
-    for rows in (1, 64, 1024):
-        cases = rotating_cases(Shape(rows, 32768, 2048), "fp32", "normal", (3072, 4096), True)
+    for rows, length in product((1, 32, 128), (4096, 65536)):
+        lengths = length * 3 // 4, length
+        cases = rotating_cases(Shape(rows, WIDTH, 2048), "fp32", "normal", lengths, True)
         records = _each_way(positions, cases, cases[0].best.sort().values)
-        yield from (record for record in records if record["way"] == "short")
+        yield from (record for record in records if record["way"] in ("short", "binned"))

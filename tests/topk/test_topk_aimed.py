@@ -14,10 +14,18 @@ from topk_cases import (
     make_pages,
     make_scores,
 )
+from vortex_topk import _ways
 
 pytestmark = pytest.mark.gpu
 
 MOST_FINALISTS = 256
+
+
+@pytest.fixture(autouse=True, params=[(), ("binned",)], ids=["as planned", "not binned"])
+def barred(request):
+    """Binning goes before aiming for the plainest of these calls."""
+    with _ways.barring(*request.param):
+        yield
 
 
 @pytest.mark.parametrize("rows", [1, 14, 60, 260, 1100])
@@ -52,7 +60,7 @@ def test_rows_of_a_few_scores_in_a_wide_buffer(skew):
 @pytest.mark.parametrize("page_size", [4, 16, 64, 4096])
 @pytest.mark.parametrize("missing", [0, 1, 2])
 def test_a_page_table_that_only_just_covers_the_row_or_does_not(page_size, missing):
-    n, k = 16385, 900
+    n, k = 16388, 900
     scores, lengths = make_scores(2, n, torch.float32, seed=5), int32([n, n - 1])
     scores[:, -3:] = 50
     table = make_pages(2, n // page_size + 1 - missing) // page_size

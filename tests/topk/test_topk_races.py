@@ -20,16 +20,19 @@ pytestmark = [pytest.mark.gpu, pytest.mark.sanitize]
 
 BF16, FP32 = torch.bfloat16, torch.float32
 SPLIT = "cluster group"
+BINNED = {"short", "binned", "gather"}  # for rows that start on 16-byte boundaries
 # The type, rows, n and k, and then the ways that a GPU of an H100's size takes.
 WINDOWS = {
     "resident": (BF16, 3, 6000, 70, {"resident"}),
     "cluster": (BF16, 3, 30000, 70, {"cluster", SPLIT}),
     "cluster of one": (BF16, 100, 33000, 70, {"cluster", SPLIT}),
-    "short, then aimed": (FP32, 3, 6000, 300, {"aimed", "short"}),
-    "aimed cluster": (FP32, 3, 14000, 300, {"aimed", "short", SPLIT}),
-    "gathering block": (FP32, 140, 24000, 300, {"gather"}),
+    "aimed": (FP32, 3, 6000, 300, {"aimed"}),
+    "aimed cluster": (FP32, 3, 14001, 300, {"aimed", SPLIT}),
+    "gathering block": (FP32, 140, 24001, 300, {"gather"}),
     "gathering block, 16-bit": (BF16, 140, 42000, 300, {"gather"}),
-    "gathering cluster": (FP32, 60, 66000, 300, {"gather", "short", SPLIT}),
+    "gathering cluster": (FP32, 60, 66001, 300, {"gather", SPLIT}),
+    "binning block": (FP32, 70, 9000, 600, BINNED),
+    "binning cluster": (FP32, 40, 9000, 300, BINNED | {SPLIT}),
     "streaming": (FP32, 3, 600000, 60000, {"streaming"}),
 }
 SORTS = {
@@ -76,11 +79,11 @@ def test_a_way_of_sorting(way):
     assert_ran(ways)
 
 
-@pytest.mark.parametrize(("n", "ways"), [(6000, {"aimed"}), (163840, {"aimed", SPLIT})])
+@pytest.mark.parametrize(("n", "ways"), [(4000, BINNED), (9000, BINNED | {SPLIT})])
 def test_the_short_way_and_the_rows_that_it_passes_on(n, ways):
     scores, _ = three_rows(FP32, 3, n)
-    check_transforms(scores, 300, int32([4000] * 3))
-    assert_ran({"short", *ways})
+    check_transforms(scores, 1600, int32([4000] * 3))
+    assert_ran(ways)
 
 
 def test_held_pages_and_a_packed_row_that_outgrows_its_hint():

@@ -6,9 +6,11 @@ namespace {
 void run_selection(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream) {
   const bool reads_once = plan.strategy == Strategy::gather || plan.strategy == Strategy::aimed;
   if (plan.strategy == Strategy::resident) launch_resident(p, plan, stream);
-  if (reads_once && plan.parts == 1) launch_single_read(p, plan, stream);
+  if (reads_once && plan.parts == 1)
+    (plan.binned_capacity ? launch_binned : launch_single_read)(p, plan, stream);
 #ifdef HAS_GROUP_CLUSTER
-  if (reads_once && plan.parts > 1) launch_split_read(p, plan, stream);
+  if (reads_once && plan.parts > 1)
+    (plan.binned_capacity ? launch_split_binned : launch_split_read)(p, plan, stream);
   if (plan.strategy == Strategy::cluster) launch_cluster(p, plan, stream);
 #endif
   if (plan.strategy == Strategy::streaming) launch_streaming(p, plan, workspace, stream);

@@ -20,6 +20,8 @@ void launch_resident(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_cluster(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_single_read(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_split_read(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_binned(const Problem& p, const Plan& plan, cudaStream_t stream);
+void launch_split_binned(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_streaming(const Problem& p, const Plan& plan, void* workspace, cudaStream_t stream);
 void launch_sort(const Problem& p, const Plan& plan, cudaStream_t stream);
 void launch_merge_sort(const Problem& p, const Plan& plan, cudaStream_t stream);

@@ -162,33 +162,11 @@ bool can_aim(const Problem& p) {
   return p.format == Format::fp32 && p.task != Task::packed && !p.chunk_shift;
 }
 
-// The short way takes plain windows whose pages hold whole runs.
-bool can_be_short(const Problem& p, const Gpu& gpu) {
-  const Windows& w = p.windows;
-  const bool is_plain = !(w.starts || w.batches || w.page_starts || w.kept_lengths);
-  if (p.task != Task::windows || !is_plain || gpu.barred & kShortWay) return false;
-  // It saves time in waiting, not in work.
-  if (rows_a_multiprocessor(p, gpu) > (p.k > kMostWinnersOfFewThreads ? 2 : 1)) return false;
-  return !w.is_paged || (1 << w.page_shift) >= kWarp;
-}
-
-int64_t longest_short(const Problem& p, const Gpu& gpu, const Plan& plan) {
-  if (!can_be_short(p, gpu)) return 0;
-  const Windows& w = p.windows;
-  const int64_t unshared = plan.longest_unshared - (slots_needed(p) - p.longest);
-  const int64_t in_table = w.is_paged ? int64_t(w.table_width) << w.page_shift : p.n;
-  const int64_t held = lesser(plan.threads * kShortScoresAThread,
-                              plan.parts > 1 ? kLongestShortRow : kLongestShortOfALoneBlock);
-  const int64_t longest = std::min({held, unshared, in_table, int64_t(p.n)});
-  return longest > p.k ? longest : 0;
-}
-
 // Adds what aiming takes to a plan that has its blocks, and returns the shared memory for it.
-int64_t plan_aiming(const Problem& p, const Gpu& gpu, Plan& plan) {
+int64_t plan_aiming(const Problem& p, Plan& plan) {
   const Windows& w = p.windows;
   plan.loads_early = !(w.starts || w.batches || w.page_starts || w.kept_lengths || p.offsets);
   plan.longest_unshared = uint32_t(lesser<int64_t>(kLongestUnsharedAim, plan.threads * 2 * kGroup));
-  plan.longest_short = int32_t(longest_short(p, gpu, plan));
   plan.shortest_share = uint32_t(kShortestAimedShare);
   plan.reciprocal_of_parts = UINT32_MAX / plan.parts + 1;
   const int64_t winners = lesser(p.k, plan.threads * kMaxGroups * kGroup);
@@ -197,12 +175,10 @@ int64_t plan_aiming(const Problem& p, const Gpu& gpu, Plan& plan) {
 
 // Takes over from a plan that holds fp32 rows in registers, unless that sorts in the same launch.
 // With very many winners their bin would be crowded, but a block table's k is only a bound.
-bool prefers_aimed(const Problem& p, const Gpu& gpu, const Plan& held) {
+bool prefers_aimed(const Problem& p, const Plan& held) {
   const bool has_few_winners = p.k <= kMostAimedWinners || p.windows.kept_lengths;
-  // With k near half of a row, the resident strategy needs a pass more.
-  const bool is_deep = can_be_short(p, gpu) && 8 * int64_t(p.k) > 3 * int64_t(p.n) && p.k < p.n;
   return can_aim(p) && has_few_winners && held.sorts_apart == p.sorted &&
-         (is_deep || slots_needed(p) > kLongestUnaimedRow);
+         slots_needed(p) > kLongestUnaimedRow;
 }
 
 // As many as have a multiprocessor each, if the row repays them. Otherwise as few as hold it.
@@ -231,7 +207,7 @@ std::optional<Plan> plan_aimed(const Problem& p, const Gpu& gpu, int fewest_part
   plan.threads =
       greater(threads_for(share, kMaxGroups), writes_much ? kMaxThreads / 2 : kAimedBins);
   plan.sorts_apart = p.sorted;
-  const int64_t bytes = plan_aiming(p, gpu, plan);
+  const int64_t bytes = plan_aiming(p, plan);
   if (bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
   plan.shared_bytes = uint32_t(bytes);
   return plan;
@@ -247,7 +223,7 @@ std::optional<Plan> plan_in_registers(const Problem& p, const Gpu& gpu) {
     return plan_aimed(p, gpu, plan->parts);
   }
   const std::optional<Plan> aimed =
-      prefers_aimed(p, gpu, *plan) ? plan_aimed(p, gpu, plan->parts) : std::nullopt;
+      prefers_aimed(p, *plan) ? plan_aimed(p, gpu, plan->parts) : std::nullopt;
   return aimed ? aimed : is_barred(plan->strategy, gpu) ? plan_resident(p, gpu) : plan;
 }
 
@@ -277,12 +253,12 @@ int gather_threads(const Problem& p, const Gpu& gpu) {
   return is_small ? kSmallGatherThreads : kMaxThreads / 2;
 }
 
-std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu) {
+std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu, int parts, int threads) {
   if (is_barred(Strategy::gather, gpu)) return std::nullopt;
   Plan plan = {};
   plan.strategy = Strategy::gather;
-  plan.parts = int(widest_cluster(p, gpu));
-  plan.threads = gather_threads(p, gpu);
+  plan.parts = parts;
+  plan.threads = threads;
   // Where several blocks share a multiprocessor and all start at once, it would delay the samples.
   const int64_t load = rows_a_multiprocessor(p, gpu);
   plan.prefetched_steps = load == 1 || load > 4 ? kPrefetchedSteps : 0;
@@ -296,11 +272,56 @@ std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu) {
       greater(2 * int64_t(p.k) + kSpareCandidates,
               lesser((share - kFixedSharedBytes - others) / kCandidateBytes, most));
   const int64_t bytes =
-      greater(capacity * kCandidateBytes + others, can_aim(p) ? plan_aiming(p, gpu, plan) : 0);
+      greater(capacity * kCandidateBytes + others, can_aim(p) ? plan_aiming(p, plan) : 0);
   if (capacity > most || bytes > gpu.shared_bytes - kFixedSharedBytes) return std::nullopt;
   plan.candidate_capacity = uint32_t(capacity);
   plan.winner_capacity = uint32_t(p.k);
   plan.shared_bytes = uint32_t(bytes);
+  return plan;
+}
+
+bool can_bin(const Problem& p) {
+  const Windows& w = p.windows;
+  const bool is_plain = !(w.starts || w.batches || w.page_starts || w.kept_lengths);
+  const int64_t strides = p.score_stride | p.page_stride | p.out_stride | w.out_positions_stride;
+  return p.task == Task::windows && can_aim(p) && is_plain && scores_are_aligned(p) &&
+         strides == uint32_t(strides) && p.k <= kMostBinnedCandidates - kMostBinnedFinalists;
+}
+
+// It saves time in waiting more than in work, so rows must be few.
+bool prefers_bins(const Problem& p, const Gpu& gpu) {
+  if (gpu.barred & kBinnedWay || !can_bin(p) || p.k >= p.n) return false;
+  if (rows_a_multiprocessor(p, gpu) > kBinnedBlocksResident) return false;
+  // With k near half of a row, the resident strategy needs a pass more.
+  if (p.n <= kLongestShortRow) return 8 * p.k > 3 * p.n;
+  return p.n > kLongestUnbinnedBuffer;
+}
+
+// The rows that binning leaves are gathered, by the same blocks.
+std::optional<Plan> plan_binned(const Problem& p, const Gpu& gpu) {
+  const int64_t most_parts = p.n <= kLongestUnsharedAim    ? 1
+                             : p.n <= kLongestOfUsualCrews ? kPortableClusterBlocks
+                                                           : kMaxClusterBlocks;
+  const int parts = int(lesser(widest_cluster(p, gpu), most_parts));
+  std::optional<Plan> plan = plan_gather(p, gpu, parts, kBinnedThreads);
+  const int64_t room =
+      (gpu.shared_bytes - kLeastBytesOfL1 + kBytesReservedABlock) / rows_a_multiprocessor(p, gpu) -
+      kBytesReservedABlock;
+  const int64_t most = lesser<int64_t>((room - kBinnedSharedBytes) / 9 * 8, kMostBinnedScores);
+  const int64_t unshared = lesser<int64_t>(p.n, kLongestUnsharedAim);
+  if (!plan || most < unshared + 2 * kBinnedShareStep) return std::nullopt;
+  // A share is rounded up by as much as a step, and by one more for the division's error.
+  const int64_t spare = parts > 1 ? 2 * kBinnedShareStep : 0;
+  const int64_t wanted = greater(unshared, ceil_div<int64_t>(p.n, parts) + spare);
+  const int64_t capacity =
+      round_up<int64_t>(lesser(wanted, most - kBinnedShareStep), kBinnedShareStep);
+  const Windows& w = p.windows;
+  const int64_t in_table = w.is_paged ? int64_t(w.table_width) << w.page_shift : p.n;
+  plan->binned_capacity = uint32_t(capacity);
+  plan->longest_binned = uint32_t(std::min({(capacity - spare) * parts, in_table, int64_t(p.n)}));
+  // The short way's pages must hold whole runs.
+  const bool has_short = !(gpu.barred & kShortWay) && (!w.is_paged || 1 << w.page_shift >= kWarp);
+  plan->longest_short = has_short ? kLongestShortRow : 0;
   return plan;
 }
 
@@ -361,7 +382,10 @@ int64_t slots_needed(const Problem& p) {
 }
 
 Plan make_plan(const Problem& p, const Gpu& gpu) {
-  std::optional<Plan> plan = prefers_gather(p, gpu) ? plan_gather(p, gpu) : std::nullopt;
+  std::optional<Plan> plan = prefers_bins(p, gpu) ? plan_binned(p, gpu) : std::nullopt;
+  if (!plan && prefers_gather(p, gpu)) {
+    plan = plan_gather(p, gpu, int(widest_cluster(p, gpu)), gather_threads(p, gpu));
+  }
   if (!plan) plan = plan_in_registers(p, gpu);
   if (!plan) plan = plan_streaming(p, gpu);
   if (plan->sorts_apart) plan_sort(p, gpu, *plan);
@@ -374,6 +398,7 @@ Ways ways_of(const Problem& p, const Plan& plan) {
   Ways ways = way_of(plan.strategy);
   if (plan.strategy == Strategy::cluster) ways |= kSplitWay;
   if (plan.strategy != Strategy::streaming && plan.parts > 1) ways |= kSplitWay;
+  if (plan.binned_capacity) ways |= kBinnedWay;
   if (plan.longest_short) ways |= kShortWay;
   if (!p.sorted) return ways;
   if (!plan.sorts_apart || (plan.sorter == Sorter::block && p.k <= plan.sort_threads)) {

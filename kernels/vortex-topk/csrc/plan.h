@@ -17,7 +17,8 @@ constexpr int kMaxClusterBlocks = 16;
 constexpr int kClusterMessageBytes = 1024;
 constexpr uint32_t kMostCountedInAMessage = 0xFFFF;
 constexpr int kFixedSharedBytes =
-    7 * 1024 + 512;  // at most, in a kernel; winners may have the rest
+    7 * 1024 + 512;                         // at most, in a kernel; winners may have the rest
+constexpr int kBytesReservedABlock = 1024;  // of shared memory, by the system
 constexpr int kStreamThreads = 512;
 constexpr int kStreamBlocksResident = 2;  // on one multiprocessor
 constexpr int kStreamBins = 256;
@@ -40,8 +41,19 @@ constexpr int kAimedBins = 256;  // and the fewest threads that can read them
 constexpr int kMostFinalists = 256;
 constexpr int kAimedSharedBytes = 11136;  // and two for each winner
 
-constexpr int kShortScoresAThread = 16;
-constexpr int kLongestShortRow = 8192;
+constexpr int kBinnedThreads = 512;
+constexpr int kBinnedBlocksResident = 2;  // on one multiprocessor
+constexpr int kLongestShortRow = 8 * kBinnedThreads;
+constexpr int kMostBinnedFinalists = kBinnedThreads;
+constexpr int kMostBinnedCandidates = 5 * kBinnedThreads;    // k and the finalists
+constexpr int kMostBinnedScores = 31 * 16 * kBinnedThreads;  // in one block
+constexpr uint32_t kBinnedShareStep = 32;
+constexpr int kBinnedSharedBytes = 15232;
+
+// A block keeps a byte and a bit for each score.
+constexpr size_t binned_bytes(uint32_t scores) {
+  return scores ? kBinnedSharedBytes + scores + scores / 8 : 0;
+}
 
 // Each block of a cluster has room for two rounds of everyone's messages.
 constexpr int inbox_bytes(int parts) { return parts > 1 ? 2 * parts * kClusterMessageBytes : 0; }
@@ -69,8 +81,8 @@ enum class Sorter {
 using Ways = uint32_t;
 constexpr Ways way_of(Strategy strategy) { return 1 << int(strategy); }
 constexpr Ways way_of(Sorter sorter) { return 1 << 5 << int(sorter); }
-constexpr Ways kMergeWay = 1 << 8, kSieveWay = 1 << 9, kShortWay = 1 << 10;
-constexpr Ways kSplitWay = 1 << 11;  // any kernel of the cluster group
+constexpr Ways kMergeWay = 1 << 8, kSieveWay = 1 << 9, kShortWay = 1 << 10, kBinnedWay = 1 << 11;
+constexpr Ways kSplitWay = 1 << 12;  // any kernel of the cluster group
 
 // By their number of blocks, how many clusters fit with a multiprocessor to each block.
 using ClusterCounts = std::array<int, kMaxClusterBlocks + 1>;
@@ -95,9 +107,13 @@ struct Plan {
 
   // For aiming, as a gather also does with a short fp32 row.
   uint32_t longest_unshared;  // slots that a cluster leaves to one block
-  int32_t longest_short;      // scores that short_row.cuh takes, or 0
   uint32_t shortest_share;
   uint32_t reciprocal_of_parts;  // times 2^32, rounded up
+
+  // For binning, which goes before gathering. All are 0 without it.
+  uint32_t longest_binned;
+  uint32_t longest_short;
+  uint32_t binned_capacity;  // scores in one block
 
   // For gathering.
   uint32_t candidate_capacity;

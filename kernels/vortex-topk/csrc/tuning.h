@@ -25,8 +25,10 @@ constexpr int64_t kLongestOfUsualClusters = 65536 + 8;
 constexpr int64_t kShortestAimedPart = 4096;   // of the buffer's width
 constexpr int64_t kShortestAimedShare = 2048;  // of a row's own length
 
-// Short.
-constexpr int kLongestShortOfALoneBlock = 6144;  // a cluster's aiming takes longer to start
+// Binned.
+constexpr int kLongestUnbinnedBuffer = 8192;
+constexpr int kLongestOfUsualCrews = 262144;  // wider clusters are slow to trade
+constexpr int kLeastBytesOfL1 = 32 << 10;     // taken from shared memory, for the loads in flight
 
 // Gather.
 constexpr int64_t kBytesWorthGathering = 80 << 10;  // of a row, when rows outnumber multiprocessors

@@ -9,7 +9,7 @@ import torch
 WAYS = (
     *("resident", "cluster", "streaming", "gather", "aimed"),
     *("block sort", "cluster sort", "sort in passes", "merge sort"),
-    *("sieve", "short", "cluster group"),
+    *("sieve", "short", "binned", "cluster group"),
 )
 
 

@@ -19,10 +19,12 @@ void print(int line, const Selection& selection, const Schedule& schedule) {
   field("workspace_bytes", schedule.workspace_bytes);
   field("fixed_shared_bytes", kFixedSharedBytes);
   field("aimed_shared_bytes", kAimedSharedBytes);
+  field("binned_bytes", binned_bytes(plan.binned_capacity));
 #define FIELD(name) field(#name, static_cast<long long>(plan.name))
   FIELD(strategy), FIELD(threads), FIELD(groups), FIELD(parts), FIELD(overlaps_launches);
   FIELD(sorts_apart), FIELD(sorter), FIELD(sort_threads), FIELD(sort_parts);
   FIELD(winner_capacity), FIELD(candidate_capacity), FIELD(shared_bytes);
+  FIELD(binned_capacity), FIELD(longest_binned), FIELD(longest_unshared);
   std::printf("\"line\":%d}\n", line);
 }
 

@@ -148,6 +148,19 @@ def test_a_plan_has_room_for_its_row_and_its_winners(planned):
             assert plan.sort_threads * 8 >= plan.k, plan
 
 
+def test_a_binning_block_has_room_for_its_share_of_any_row_that_it_takes(planned):
+    gpu, plans = planned
+    binned = [plan for plan in plans if plan.binned_capacity]
+    assert {plan.parts > 1 for plan in binned} == {False, gpu.cluster_span > 0}
+    for plan in binned:
+        assert (*plan.problem[:2], plan.problem.offset) == ("windows", "fp32", 0), plan
+        assert (plan.strategy, plan.threads) == ("gather", 512) and plan.k <= 2048, plan
+        assert plan.binned_bytes <= gpu.shared_bytes and plan.binned_capacity % 16 == 0, plan
+        unshared = min(plan.longest_binned, plan.longest_unshared)
+        share = plan.longest_binned // plan.parts + 33 * (plan.parts > 1)
+        assert 0 < max(unshared, share) <= plan.binned_capacity <= 31 * 16 * 512, plan
+
+
 def test_the_workspace_stays_under_a_tenth_of_the_scores(planned):
     for plan in planned[1]:
         problem = plan.problem

@@ -94,8 +94,7 @@ class Exchange {
   }
 
   TOPK_DEVICE void receive() {
-    while (!kernels::try_wait_barrier(shared_address(barrier()), round_ / 2 % 2)) {
-    }
+    kernels::wait_barrier(shared_address(barrier()), round_ / 2 % 2);
     ++round_;
   }
 

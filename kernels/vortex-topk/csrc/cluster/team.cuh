@@ -23,7 +23,6 @@ class ClusterTeam : public Exchange {
       : Exchange(shared.barriers, inboxes, __clusterRelativeBlockRank(), parts), shared_(shared) {}
 
   static TOPK_DEVICE uint32_t row() { return __clusterIdx().x; }
-  static TOPK_DEVICE bool is_first() { return __clusterRelativeBlockRank() == 0; }
 
   // Adds up all the blocks' counts of a pass, and clears them. It starts and ends with a barrier.
   template <class Bits>

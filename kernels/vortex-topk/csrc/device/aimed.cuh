@@ -1,8 +1,8 @@
-// Selection from an fp32 row that a team's registers hold, with one aimed pass. The few scores in
-// the k-th's bin are finalists, and are ranked against each other. Only a crowded bin needs more
-// passes.
+// Selection from an fp32 row that a team's registers hold, with one aimed pass. Only a crowded bin
+// needs more.
 #pragma once
 
+#include "device/finalists.cuh"
 #include "device/held_table.cuh"
 #include "device/places.cuh"
 
@@ -17,11 +17,10 @@ struct alignas(16) Deal {
 
 struct AimedShared {
   Deal deal;
-  uint4 own_message[kWarp];                        // the inbox of a block that works alone
-  alignas(16) uint64_t finalists[kMostFinalists];  // a key above a slot, in any order
-  alignas(16) uint32_t bitmap[kMaxThreads + 1];    // of the part's winners
+  uint4 own_message[kWarp];                      // the inbox of a block that works alone
+  Finalists<kMostFinalists> finalists;           // named by their slots
+  alignas(16) uint32_t bitmap[kMaxThreads + 1];  // of the part's winners
   HeldTable table;
-  uint32_t finalists_sent;
   uint32_t finalists_ahead;  // that win, in earlier parts
   int32_t hoped[4];          // the lengths that the row was dealt by
   Aim aim;
@@ -74,23 +73,10 @@ TOPK_DEVICE const uint4* trade(Team& team, AimedShared& shared, F vector_of) {
 template <class Team>
 TOPK_DEVICE FinalBin find_final_bin(const Row<uint32_t>& row, Team& team, const Scratch& scratch,
                                     AimedShared& shared) {
-  static_assert(kAimedBins == kWarp * 8 && kMaxThreads * kMaxGroups * kGroup <= 0xFFFF,
-                "a lane sends eight totals of 16 bits");
+  static_assert(kMaxThreads * kMaxGroups * kGroup <= 0xFFFF, "totals travel in 16 bits");
   __syncthreads();
-  const auto running_totals = [&](uint32_t lane) {
-    const uint4* const bins = reinterpret_cast<const uint4*>(scratch.bins) + 2 * lane;
-    const uint4 a = bins[0], b = bins[1];
-    const uint32_t own = sum_of(a) + sum_of(b);
-    uint32_t total = warp_inclusive_sum(own) - own;
-    const auto next_pair = [&](uint32_t first, uint32_t second) {
-      total += first + second;
-      return (total - second) | total << 16;
-    };
-    return uint4{next_pair(a.x, a.y), next_pair(a.z, a.w), next_pair(b.x, b.y),
-                 next_pair(b.z, b.w)};
-  };
-  const auto totals =
-      reinterpret_cast<const uint16_t (*)[kAimedBins]>(trade<kWarp>(team, shared, running_totals));
+  const auto totals = reinterpret_cast<const uint16_t (*)[kAimedBins]>(
+      trade<kWarp>(team, shared, [&](uint32_t) { return running_totals(scratch.bins); }));
 
   const uint32_t k = row.k;
   uint32_t sum = k;
@@ -127,11 +113,8 @@ TOPK_DEVICE void pool_finalists(const Places& places, Verdict verdict, FinalBin 
   for (uint32_t left = verdict.tied; left;) {
     const uint32_t bit = highest_bit(left);
     left ^= 1u << bit;
-    const uint64_t key =
-        key_of(__float_as_uint(places.score_at(bit)), infinity_of<uint32_t>(Format::fp32));
-    const uint64_t finalist = key << 32 | places.slot_of(bit);
-    uint64_t* const to =
-        shared.finalists + bin.earlier.count + atomicAdd(&shared.finalists_sent, 1);
+    const uint64_t finalist = shared.finalists.entry(places.score_at(bit), places.slot_of(bit));
+    uint64_t* const to = shared.finalists.take_place() + bin.earlier.count;
     if (!is_shared) *to = finalist;
     if constexpr (Team::kIsCluster) {
       if (is_shared) team.send_to_all(to, finalist);
@@ -144,30 +127,13 @@ TOPK_DEVICE void pool_finalists(const Places& places, Verdict verdict, FinalBin 
   }
 }
 
-// Four lanes count the finalists that beat one. The rest of the pool is padding, which beats none.
 TOPK_DEVICE void rank_finalists(uint32_t count, uint32_t need, Part part, AimedShared& shared) {
-  constexpr uint32_t kLanes = 4, kStep = 4 * kLanes;
-  static_assert(kMostFinalists % kStep == 0);
-#pragma unroll 1
-  for (uint32_t first = uniform_warp_index() * kWarp / kLanes; first < count;
-       first += blockDim.x / kLanes) {
-    const uint64_t own = shared.finalists[first + lane_index() / kLanes];
-    const ulonglong2* others =
-        reinterpret_cast<ulonglong2*>(shared.finalists) + lane_index() % kLanes;
-    uint32_t rank = 0;
-#pragma unroll 2
-    for (uint32_t done = 0; done < count; done += kStep, others += kStep / 2) {
-      const ulonglong2 a = others[0], b = others[kLanes];
-      rank += (a.x < own) + (a.y < own) + (b.x < own) + (b.y < own);
-    }
-    rank += __shfl_xor_sync(kAllLanes, rank, 1);
-    rank += __shfl_xor_sync(kAllLanes, rank, 2);
-    const uint32_t slot = uint32_t(own), bit = slot - part.begin;
-    if (lane_index() % kLanes == 0 && rank < need) {
-      if (slot < part.begin) increment_shared(shared_address(&shared.finalists_ahead));
-      if (bit < part.end - part.begin) atomicOr(shared.bitmap + bit / 32, 1u << bit % 32);
-    }
-  }
+  shared.finalists.rank(count, uniform_warp_index(), [&](uint32_t slot, uint32_t rank) {
+    if (rank >= need) return;
+    const uint32_t bit = slot - part.begin;
+    if (slot < part.begin) increment_shared(shared_address(&shared.finalists_ahead));
+    if (bit < part.end - part.begin) atomicOr(shared.bitmap + bit / 32, 1u << bit % 32);
+  });
   __syncthreads();
 }
 
@@ -226,13 +192,6 @@ TOPK_DEVICE Search search_in_bin(const Places& keys, FinalBin bin, uint32_t k, T
     search = team.template next_search<uint32_t>(search, scratch);
   }
   return search;
-}
-
-// A barrier must come between this and the search.
-TOPK_DEVICE void clear_finalists(AimedShared& shared) {
-  static_assert(kMostFinalists <= kAimedBins, "a thread clears one");
-  if (threadIdx.x < kMostFinalists) shared.finalists[threadIdx.x] = ~uint64_t(0);
-  if (threadIdx.x == 0) shared.finalists_sent = shared.finalists_ahead = 0;
 }
 
 // Lists the part's winners, and closes the team. The bins must have been cleared, and the block

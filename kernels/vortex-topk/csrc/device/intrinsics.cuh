@@ -124,6 +124,23 @@ TOPK_DEVICE float saturated_fma(float a, float b, float c) {
   return a;
 }
 
+TOPK_DEVICE float rough_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Rounds both down into 0..255, with NaN as 0, and shifts them into a word. It is one instruction
+// on most targets.
+TOPK_DEVICE uint32_t shift_in_bytes(uint32_t word, float high, float low) {
+  asm("{ .reg .s32 high, low;\n"
+      "cvt.rzi.s32.f32 high, %1;\n"
+      "cvt.rzi.s32.f32 low, %2;\n"
+      "cvt.pack.sat.u8.s32.b32 %0, high, low, %0; }"
+      : "+r"(word)
+      : "f"(high), "f"(low));
+  return word;
+}
+
 // Stops the compiler from putting off, or repeating, the sums that led to a value.
 template <class T>
 TOPK_DEVICE void compute_now(T*& global) {
@@ -169,6 +186,33 @@ TOPK_DEVICE void append_if(uint32_t condition, int32_t* global, uint32_t& index,
       : "+r"(index)
       : "r"(condition), "l"(__cvta_generic_to_global(global)), "r"(value)
       : "memory");
+}
+
+// None of these three branches.
+TOPK_DEVICE void store_if(uint32_t condition, int32_t* global, uint32_t index, int32_t value) {
+  asm volatile(
+      "{ .reg .pred p; .reg .u64 to;\n"
+      "setp.ne.u32 p, %0, 0;\n"
+      "mad.wide.u32 to, %1, 4, %2;\n"
+      "@p st.global.u32 [to], %3; }" ::"r"(condition),
+      "r"(index), "l"(__cvta_generic_to_global(global)), "r"(value)
+      : "memory");
+}
+
+TOPK_DEVICE void prepend_shared_if(uint32_t condition, uint32_t& address, uint32_t value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p st.shared.u32 [%0 + -4], %2; @p sub.u32 %0, %0, 4; "
+      "}"
+      : "+r"(address)
+      : "r"(condition), "r"(value)
+      : "memory");
+}
+
+TOPK_DEVICE void load_shared_if(uint32_t condition, uint32_t address, uint32_t& half_word) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p ld.shared.u16 %0, [%2]; }"
+               : "+r"(half_word)
+               : "r"(condition), "r"(address)
+               : "memory");
 }
 
 // For what no one in the block will read again.

@@ -29,7 +29,7 @@ void launch(void (*kernel)(Params...), Grid grid, const Plan& plan, cudaStream_t
         cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
         "asking for a wide cluster");
   }
-  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchAttribute attributes[3] = {};
   cudaLaunchConfig_t config = {};
   config.gridDim = dim3(unsigned(grid.blocks));
   config.blockDim = dim3(grid.threads);
@@ -45,6 +45,13 @@ void launch(void (*kernel)(Params...), Grid grid, const Plan& plan, cudaStream_t
     cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
     cluster.id = cudaLaunchAttributeClusterDimension;
     cluster.val.clusterDim = {unsigned(grid.cluster_blocks), 1, 1};
+  }
+  // By default a cluster may wait for multiprocessors that another kernel holds, while others idle.
+  // Pairs do so only when most are held, and would lose more by piling up.
+  if (grid.cluster_blocks > 2) {
+    cudaLaunchAttribute& policy = attributes[config.numAttrs++];
+    policy.id = cudaLaunchAttributeClusterSchedulingPolicyPreference;
+    policy.val.clusterSchedulingPolicyPreference = cudaClusterSchedulingPolicyLoadBalancing;
   }
   kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, args...), "launching a top-k kernel");
 }

@@ -13,7 +13,6 @@ struct LoneBlock {
   TOPK_DEVICE LoneBlock(Shared&, uint4*, uint32_t) {}
 
   static TOPK_DEVICE uint32_t row() { return blockIdx.x; }
-  static TOPK_DEVICE bool is_first() { return true; }
   TOPK_DEVICE uint32_t index() const { return 0; }
   TOPK_DEVICE uint32_t size() const { return 1; }
   TOPK_DEVICE void shrink_to(uint32_t) {}

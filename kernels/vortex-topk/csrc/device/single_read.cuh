@@ -2,9 +2,9 @@
 // decides between them, whatever the buffer's width.
 #pragma once
 
+#include "device/aimed.cuh"
 #include "device/gather.cuh"
 #include "device/launch.cuh"
-#include "device/short_row.cuh"
 
 namespace vortex_topk {
 
@@ -120,11 +120,10 @@ TOPK_DEVICE void select_with_aim(const Problem& p, Places& places, Team& team,
 // Three warps prepare for the others, a job each: it would be slow if all did it, or only one.
 enum Leader : uint32_t { kLocator, kDealer, kSampler, kLeaders };
 
-// For the leaders, and for all of a block that tries the short way.
+// For the leaders.
 template <class Team>
-TOPK_DEVICE int32_t peek_length(const Problem& p, const Plan& plan) {
-  const bool is_needed = threadIdx.x < kLeaders * kWarp || (plan.longest_short && Team::is_first());
-  return is_needed && p.lengths ? peek(p.lengths + Team::row()) : p.n;
+TOPK_DEVICE int32_t peek_length(const Problem& p) {
+  return threadIdx.x < kLeaders * kWarp && p.lengths ? peek(p.lengths + Team::row()) : p.n;
 }
 
 // The previous kernel seldom writes the lengths. So with loads_early the row is dealt out while
@@ -138,13 +137,11 @@ TOPK_DEVICE void select_from_fp32(const Problem& p, const Plan& plan, int32_t le
   uint32_t index = Team::row();
   if (!plan.loads_early) {
     wait_for_previous_kernel();
-    length = peek_length<Team>(p, plan);
+    length = peek_length<Team>(p);
   }
   clear_bins<kWindowBins>(shared.gather.scratch.bins);
-  clear_finalists(aimed);
-  // A short row is dealt to the first block alone, so the others need not know of this try.
-  const bool tries_short = plan.longest_short && team.index() == 0;
-  if (tries_short && select_if_short(p, plan, index, length, shared.gather.scratch, aimed)) return;
+  aimed.finalists.clear();
+  if (threadIdx.x == 0) aimed.finalists_ahead = 0;
 #pragma unroll 1
   for (bool is_first_turn = true;; is_first_turn = false) {
     compute_now(index);  // or what a second turn needs would be kept in registers
@@ -201,6 +198,10 @@ struct TeamReadShared {
   SingleReadShared<Bits> read;
   typename Team::Shared team;
   uint4 rest[1];  // a cluster's inboxes, and then the buffer
+
+  TOPK_DEVICE char* buffer(const Plan& plan) {
+    return reinterpret_cast<char*>(rest) + (Team::kIsCluster ? inbox_bytes(plan.parts) : 0);
+  }
 };
 
 template <class Bits, class Team>
@@ -210,11 +211,10 @@ __global__ void __launch_bounds__(kMaxThreads)
   using Shared = TeamReadShared<Bits, Team>;
   static_assert(sizeof(Shared) <= kFixedSharedBytes);
   // Everything waits for it, so it is asked for first.
-  const int32_t length = sizeof(Bits) == 4 ? peek_length<Team>(p, plan) : 0;
+  const int32_t length = sizeof(Bits) == 4 ? peek_length<Team>(p) : 0;
   Shared& shared = keep_address(*reinterpret_cast<Shared*>(single_read_shared));
   Team team(shared.team, shared.rest, plan.parts);
-  char* const buffer =
-      reinterpret_cast<char*>(shared.rest) + (Team::kIsCluster ? inbox_bytes(plan.parts) : 0);
+  char* const buffer = shared.buffer(plan);
 
   if constexpr (sizeof(Bits) == 4) {
     select_from_fp32(p, plan, length, team, shared.read, buffer);
