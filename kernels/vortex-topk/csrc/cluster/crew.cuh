@@ -9,8 +9,8 @@ namespace vortex_topk {
 
 class ClusterCrew {
  public:
-  TOPK_DEVICE explicit ClusterCrew(uint64_t* barriers)
-      : barriers_(barriers), part_(__clusterRelativeBlockRank()) {}
+  TOPK_DEVICE ClusterCrew(uint64_t* barriers, bool has_met = false)
+      : barriers_(barriers), part_(__clusterRelativeBlockRank()), has_met_(has_met) {}
 
   static TOPK_DEVICE uint32_t row(const PlainWindows& call) {
     return __umulhi(blockIdx.x, call.reciprocal_of_parts);
@@ -18,9 +18,10 @@ class ClusterCrew {
   TOPK_DEVICE uint32_t index() const { return part_; }
   TOPK_DEVICE bool is_shared() const { return is_shared_; }
 
-  // By one warp.
+  // By one thread.
   TOPK_DEVICE void prepare() const {
-    if (lane_index() < 2) kernels::init_barrier(shared_address(barriers_ + lane_index()), 1);
+    kernels::init_barrier(shared_address(barriers_), 1);
+    kernels::init_barrier(shared_address(barriers_ + 1), 1);
     kernels::publish_barriers_to_cluster();
   }
 
@@ -28,13 +29,11 @@ class ClusterCrew {
     is_shared_ = window.count > window.call.longest_unshared;
   }
 
-  // That this block can receive.
-  TOPK_DEVICE void report() const {
-    if (is_shared_) cluster_arrive();
-  }
-
-  TOPK_DEVICE void await_reports() const {
-    if (is_shared_) cluster_wait();
+  // Blocks meet once, to say that they can receive. One that read a stale length may be in another
+  // way than the rest, so each must meet them or leave.
+  TOPK_DEVICE void meet() {
+    if (!has_met_) cluster_arrive(), cluster_wait();
+    has_met_ = true;
   }
 
   TOPK_DEVICE void find_kth(const Window& window, BinnedShared& shared) const {
@@ -91,6 +90,7 @@ class ClusterCrew {
 
   uint64_t* barriers_;
   uint32_t part_;
+  bool has_met_;
   bool is_shared_ = false;
 };
 

@@ -25,13 +25,13 @@ TOPK_DEVICE void write_whole(const Window& window, uint32_t part) {
 // checked beside the loading of the scores. One thread reads it: all blocks' reads meet in a few
 // lines of L2.
 template <bool kIsFirstTry, class Crew>
-TOPK_DEVICE Outcome try_bins(const PlainWindows& call, Crew crew, BinnedShared& shared) {
+TOPK_DEVICE Outcome try_bins(const PlainWindows& call, Crew& crew, BinnedShared& shared) {
   const uint32_t row = Crew::row(call);
   const int32_t hoped = threadIdx.x == 0 ? peek(call.lengths + row) : 0;
   Window window = {call, row, call.scores + uint64_t(row) * call.score_stride};
   compute_now(window.scores);
   window.warp = uniform_warp_index();
-  if (kIsFirstTry && window.warp == 1) crew.prepare();
+  if (kIsFirstTry && threadIdx.x == kBinnedThreads - 1) crew.prepare();
   shared.clear();
   if (threadIdx.x == 0) shared.length = hoped;
   __syncthreads();
@@ -83,20 +83,21 @@ template <class Crew, class Team>
 __device__ __noinline__ void try_again(const PlainWindows& call, const Problem& p, const Plan& plan,
                                        uint32_t address) {
   auto& shared = *static_cast<BinnedKernelShared<Team>*>(__cvta_shared_to_generic(address));
-  if (try_bins<false>(call, Crew(shared.barriers), shared.binned) == Outcome::written) return;
+  Crew crew(shared.barriers, true);
+  if (try_bins<false>(call, crew, shared.binned) == Outcome::written) return;
   __syncthreads();
   select_by_gathering(p, plan, shared.otherwise);
 }
 
 template <class Crew, class Team>
-__global__ void __launch_bounds__(kBinnedThreads, kBinnedBlocksResident)
-    binned_kernel(const __grid_constant__ PlainWindows call, const __grid_constant__ Problem p,
-                  const __grid_constant__ Plan plan) {
+TOPK_DEVICE void select_by_bins(const PlainWindows& call, const Problem& p, const Plan& plan) {
   extern __shared__ uint4 binned_shared[];
   auto& shared = *reinterpret_cast<BinnedKernelShared<Team>*>(binned_shared);
   auto& kept = keep_address(shared);
-  const Outcome outcome = try_bins<true>(call, Crew(kept.barriers), kept.binned);
+  Crew crew(kept.barriers);
+  const Outcome outcome = try_bins<true>(call, crew, kept.binned);
   if (outcome == Outcome::written) return;
+  crew.meet();
   const bool has_changed = outcome == Outcome::unsure && threadIdx.x == 0 &&
                            peek(call.lengths + Crew::row(call)) != kept.binned.length;
   if (uniform(__syncthreads_or(has_changed || outcome == Outcome::not_short))) {
@@ -105,14 +106,14 @@ __global__ void __launch_bounds__(kBinnedThreads, kBinnedBlocksResident)
   select_by_gathering(p, plan, keep_address(shared.otherwise));
 }
 
-template <class Crew, class Team>
-void launch_with_crew(const Problem& p, const Plan& plan, cudaStream_t stream) {
+template <class Team, class Kernel>
+void launch_binned_kernel(Kernel kernel, const Problem& p, const Plan& plan, cudaStream_t stream) {
   constexpr size_t kFixedBytes = 2 * sizeof(uint64_t) + sizeof(TeamReadShared<uint32_t, Team>);
   static_assert(kFixedBytes <= kFixedSharedBytes);
   const Grid grid = {int64_t(p.rows) * plan.parts, kBinnedThreads,
                      greater(kFixedBytes + plan.shared_bytes, binned_bytes(plan.binned_capacity)),
                      Team::kIsCluster ? plan.parts : 0};
-  launch(binned_kernel<Crew, Team>, grid, plan, stream, PlainWindows(p, plan), p, plan);
+  launch(kernel, grid, plan, stream, PlainWindows(p, plan), p, plan);
 }
 
 }  // namespace vortex_topk

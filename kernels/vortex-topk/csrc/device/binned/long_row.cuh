@@ -8,14 +8,13 @@ namespace vortex_topk {
 
 // A Crew is the blocks that share a window: LoneCrew here, or cluster/crew.cuh's.
 struct LoneCrew {
-  TOPK_DEVICE explicit LoneCrew(uint64_t*) {}
+  TOPK_DEVICE LoneCrew(uint64_t*, bool = false) {}
   static TOPK_DEVICE uint32_t row(const PlainWindows&) { return blockIdx.x; }
   TOPK_DEVICE uint32_t index() const { return 0; }
   TOPK_DEVICE bool is_shared() const { return false; }
   TOPK_DEVICE void prepare() const {}
   TOPK_DEVICE void cover(const Window&) {}
-  TOPK_DEVICE void report() const {}
-  TOPK_DEVICE void await_reports() const {}
+  TOPK_DEVICE void meet() {}
 
   TOPK_DEVICE void find_kth(const Window& window, BinnedShared& shared) const {
     if (window.warp == 0) shared.find_kth(window.call.k);
@@ -99,7 +98,8 @@ TOPK_DEVICE void write_candidates(const Window& window, const Crew& crew, uint32
 }
 
 template <class Crew>
-TOPK_DEVICE Outcome select_from_long(Window& window, const Crew& crew, BinnedShared& shared) {
+TOPK_DEVICE Outcome select_from_long(Window& window, Crew& crew, BinnedShared& shared) {
+  if (crew.is_shared()) crew.meet();
   BinnedPart part(window, crew.index(), crew.is_shared());
   bool is_promising = true;
   if (window.warp == kBinnedWarps - 1) {
@@ -109,21 +109,21 @@ TOPK_DEVICE Outcome select_from_long(Window& window, const Crew& crew, BinnedSha
     sample.cover(row);
     wait_for_previous_kernel();
     sample.load();
+    signal_block(kBinnedThreads);
     part.start_loads(window);
     const Sample::Ends ends = sample.store_aim(row, shared.aim, kAimedBins);
     is_promising = shared.plateau.find(row, sample.best(), ends);
   } else {
     window.wait_and_check_length();
+    await_signal(kBinnedThreads);  // or the sample, which all wait for, would queue behind these
     part.start_loads(window);
   }
   let_next_kernel_start();
   if (!uniform(__syncthreads_and(window.is_fresh() & is_promising))) return Outcome::unsure;
-  crew.report();
   const Aim aim = shared.aim;
   const Plateau plateau = shared.plateau;
   const bool has_plateau = __any_sync(kAllLanes, plateau.exists());
   has_plateau ? part.bin_scores(plateau, shared) : part.bin_scores(aim, shared);
-  crew.await_reports();
   __syncthreads();
 
   crew.find_kth(window, shared);
