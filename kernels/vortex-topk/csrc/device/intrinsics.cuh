@@ -19,14 +19,6 @@ TOPK_DEVICE uint32_t warp_count() { return blockDim.x / kWarp; }
 TOPK_DEVICE uint32_t uniform(uint32_t x) { return __shfl_sync(kAllLanes, x, 0); }
 TOPK_DEVICE uint32_t uniform_warp_index() { return uniform(warp_index()); }
 
-// A barrier that holds up only the warps that await it.
-TOPK_DEVICE void signal_block(int threads) {
-  asm volatile("bar.arrive 1, %0;" ::"r"(threads) : "memory");
-}
-TOPK_DEVICE void await_signal(int threads) {
-  asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
-}
-
 TOPK_DEVICE uint32_t warp_sum(uint32_t x) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_add_sync(kAllLanes, x);

@@ -101,22 +101,23 @@ template <class Crew>
 TOPK_DEVICE Outcome select_from_long(Window& window, Crew& crew, BinnedShared& shared) {
   if (crew.is_shared()) crew.meet();
   BinnedPart part(window, crew.index(), crew.is_shared());
-  bool is_promising = true;
-  if (window.warp == kBinnedWarps - 1) {
-    Row<uint32_t> row = {reinterpret_cast<const uint32_t*>(window.scores)};
-    row.count = window.count, row.k = window.call.k;
-    Sample sample;
+  const bool is_aimer = window.warp == kBinnedWarps - 1;
+  Row<uint32_t> row = {reinterpret_cast<const uint32_t*>(window.scores)};
+  row.count = window.count, row.k = window.call.k;
+  Sample sample;
+  if (is_aimer) {
     sample.cover(row);
     wait_for_previous_kernel();
     sample.load();
-    signal_block(kBinnedThreads);
-    part.start_loads(window);
-    const Sample::Ends ends = sample.store_aim(row, shared.aim, kAimedBins);
-    is_promising = shared.plateau.find(row, sample.best(), ends);
   } else {
     window.wait_and_check_length();
-    await_signal(kBinnedThreads);  // or the sample, which all wait for, would queue behind these
-    part.start_loads(window);
+  }
+  __syncthreads();  // or the sample, which all wait for, would queue behind the part
+  part.start_loads(window);
+  bool is_promising = true;
+  if (is_aimer) {
+    const Sample::Ends ends = sample.store_aim(row, shared.aim, kAimedBins);
+    is_promising = shared.plateau.find(row, sample.best(), ends);
   }
   let_next_kernel_start();
   if (!uniform(__syncthreads_and(window.is_fresh() & is_promising))) return Outcome::unsure;
