@@ -1,4 +1,4 @@
-"""Long sequences at D=128, whose query tiles Hopper's forward kernels pair by their selections."""
+"""Long sequences at D=128, whose query tiles Hopper's forward kernel pairs by their selections."""
 
 import pytest
 import torch
@@ -8,7 +8,6 @@ from vsa_kernel._verify import reference
 
 pytestmark = pytest.mark.gpu
 
-TOLERANCES = {"16bit": 2 * OUTPUT_TOLERANCE, "8bit": 0.2}
 KEY_SIZES = [64, 64, 40, 64, 0, 16] * 64
 
 
@@ -25,22 +24,19 @@ def alike_at_a_distance(q_blocks, distances):
     return case
 
 
-@pytest.mark.parametrize("precision", TOLERANCES)
 @pytest.mark.parametrize(
     "q_blocks", [384, pytest.param(385, marks=pytest.mark.sanitize), 386, 415, 511]
 )
-def test_every_tile_is_computed_wherever_its_partner_lies(q_blocks, precision):
-    if precision == "8bit" and (backend := vsa_kernel.backend("cuda")) != "wgmma":
-        pytest.skip(f"8-bit kernel NOT RUN: the {backend} backend has none")
+def test_every_tile_is_computed_wherever_its_partner_lies(q_blocks):
     case = alike_at_a_distance(q_blocks, [31] if q_blocks == 385 else [1, 2, 13, 31, 32])
     arguments = case.q, case.k, case.v, case.block_map, case.k_sizes
     torch.full_like(case.q, torch.nan)  # the output then gets this memory
-    out, _ = vsa_kernel.block_sparse_attn(*arguments, precision=precision)
+    out, _ = vsa_kernel.block_sparse_attn(*arguments)
     expected = [
         reference.block_sparse_attn(q, case.k, case.v, block_map, case.k_sizes)[0]
         for q, block_map in zip(case.q.split(16 * 64, 2), case.block_map.split(16, 2), strict=True)
     ]
-    assert row_errors(out, torch.cat(expected, 2), floor=1).max() < TOLERANCES[precision]
+    assert row_errors(out, torch.cat(expected, 2), floor=1).max() < 2 * OUTPUT_TOLERANCE
 
 
 def test_a_head_gives_the_same_bits_alone():

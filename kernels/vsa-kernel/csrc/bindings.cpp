@@ -85,7 +85,7 @@ void quantise_op(Tensor q, Tensor k, Tensor v, MaybeTensor q_sizes, Tensor k_siz
 void attend_8bit_op(Tensor q, Tensor v, Tensor bits, MaybeTensor q_sizes, int64_t q_valid,
                     Tensor k_sizes, int64_t volume, MaybeTensor order, MaybeTensor coarse,
                     MaybeTensor gate, Tensor keys, Tensor values, Tensor key_scales, Tensor loud,
-                    Tensor scales, Tensor out, Tensor lse, Tensor seats) {
+                    Tensor scales, Tensor out, Tensor lse) {
   const Attention attention{shape(q),
                             tiling(q, q_sizes, q_valid, volume, order),
                             tiling(keys, k_sizes, 0, volume),
@@ -94,8 +94,8 @@ void attend_8bit_op(Tensor q, Tensor v, Tensor bits, MaybeTensor q_sizes, int64_
                             rows(v, order),
                             selection(bits),
                             nullptr};
-  const Forward args{attention, data<float>(lse), rows(out, order), rows(coarse), rows(gate, order),
-                     {},        data<int>(seats)};
+  const Forward args{attention,    data<float>(lse),  rows(out, order),
+                     rows(coarse), rows(gate, order), {}};
   const OnDeviceOf device(q);
   wgmma::forward_8bit(args, quantised(keys, values, key_scales, loud, scales), device.stream);
 }
@@ -200,8 +200,7 @@ STABLE_TORCH_LIBRARY(vsa_kernel_cuda, library) {
   library.def(
       "attend_8bit(Tensor q, Tensor v, Tensor bits, Tensor? q_sizes, int q_valid, Tensor k_sizes,"
       " int volume, Tensor? order, Tensor? coarse, Tensor? gate, Tensor keys, Tensor values,"
-      " Tensor key_scales, Tensor loud, Tensor scales, Tensor(a!) out, Tensor(b!) lse,"
-      " Tensor(c!) seats) -> ()");
+      " Tensor key_scales, Tensor loud, Tensor scales, Tensor(a!) out, Tensor(b!) lse) -> ()");
   library.def(
       "summarise(int group, Tensor q, Tensor? k, Tensor? v, Tensor(a!)? tiled_k,"
       " Tensor(b!)? tiled_v, Tensor q_sizes, Tensor k_sizes, int volume, Tensor? order, int topk,"

@@ -122,7 +122,8 @@ class CudaBackend:
     ) -> None:
         """`only_heads` is int32 [B, H]. Heads with a zero there keep the results that they have."""
         gate = None if gate is None else readable(gate)
-        arguments, seats = self._arguments(attention), empty_seats(attention.selection)
+        arguments, selection = self._arguments(attention), attention.selection
+        seats = None if selection is None else selection.new_empty(selection.shape[:3])
         _kernels.attend.default(*arguments, order, only_heads, coarse, gate, *results, seats)
 
     def attend_backward(
@@ -207,10 +208,6 @@ def _active_sizes(attention: Attention) -> Tensor | None:
     if attention.selection is None or attention.queries.sizes is not None:
         return None
     return attention.selection.new_zeros(attention.selection.shape[:3])
-
-
-def empty_seats(selection: Tensor | None) -> Tensor | None:
-    return None if selection is None else selection.new_empty(selection.shape[:3])
 
 
 def dense(tensor: Tensor | None) -> Tensor | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .cuda import CudaBackend, Group, dense, empty_seats, readable
+from .cuda import CudaBackend, Group, dense, readable
 from .protocol import (
     Attended,
     Attention,
@@ -85,7 +85,6 @@ class EightBitBackend(CudaBackend):
             *copy,
             results.out,
             results.lse,
-            empty_seats(attention.selection),
         )
         return results
 

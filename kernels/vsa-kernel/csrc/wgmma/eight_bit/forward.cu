@@ -4,7 +4,6 @@
 #include "wgmma/eight_bit/loud_values.cuh"
 #include "wgmma/eight_bit/products.cuh"
 #include "wgmma/engine.cuh"
-#include "wgmma/match.h"
 #include "wgmma/team/launch.h"
 
 namespace vsa::wgmma {
@@ -23,7 +22,7 @@ template <class T>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks) __cluster_dims__(2)
     forward_8bit_kernel(const __grid_constant__ Forward args,
                         const __grid_constant__ Quantised copy) {
-  const GridOrder order = {args.queries.tiles, true, args.seats};
+  const GridOrder order = {args.queries.tiles, true};
   if (order.is_spare()) return;
   auto& shared = Engine<T, kDim>::template shared_storage<Storage>();
   const OwnTile own(args.shape, args.queries, order);
@@ -96,8 +95,7 @@ void forward_8bit(const Forward& args, const Quantised& copy, cudaStream_t strea
       team::forward_8bit(args, copy, stream);
     } else {
       launch(eight_bit::forward_8bit_kernel<T>,
-             {heads * order.per_head(), sizeof(eight_bit::Storage)}, stream,
-             match_tiles(args, stream), copy);
+             {heads * order.per_head(), sizeof(eight_bit::Storage)}, stream, args, copy);
     }
     // Most calls have no loud token, so no more thread blocks look than would keep the GPU busy.
     const int64_t enough = 8 * kernels::device_limits(current_device()).multiprocessors;
