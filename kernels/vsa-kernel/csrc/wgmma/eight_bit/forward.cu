@@ -29,7 +29,9 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks) __cluster_dims__(2)
   own.prefetch(args.q);
   own.prefetch(args.gate);
   List list(shared.list, args.selection, args.queries, own, order.partner());
-  Ring ring(shared.ring, list, copy, int64_t{own.head.flat} * args.keys.tiles * kTileRows);
+  // Opaque, or every copy would multiply it out again.
+  const unsigned earlier_tiles = warp_uniform(own.head.flat * args.keys.tiles);
+  Ring ring(shared.ring, list, copy, int64_t{earlier_tiles} * kTileRows);
   float query_scales[2];
   Totals totals;
 

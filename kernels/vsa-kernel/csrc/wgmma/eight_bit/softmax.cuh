@@ -47,7 +47,9 @@ VSA_DEVICE float weigh_row(Weights& weights, const Scores& scores, int row,
   top = row_max(top);
 
   // Among logits past 2^16, rounding could carry the winner out of its byte. They are scaled down.
-  const float slope = fminf(query_scale, __fdividef(0x1p16f, fabsf(top))) * (8 * kByteUnit);
+  float inverse;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(fabsf(top)));
+  const float slope = fminf(query_scale * (8 * kByteUnit), inverse * (0x1p16f * 8 * kByteUnit));
   const float shift = fmaf(-top, slope, kTopByte * kByteUnit);
 #pragma unroll
   for (int chunk = 0; chunk < kStepChunks; ++chunk) {
