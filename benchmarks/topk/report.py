@@ -214,6 +214,7 @@ def _host_times(times: dict[str, float]) -> list[list[str]]:
     groups = {
         "by score": ("topk", "topk_output", "torch.topk"),
         "by position": ("topk, unsorted", "select_pages", "torch.topk, unsorted"),
+        "by position, on rows of 131,072": ("topk, long", "torch.topk, long"),
     }
     return [
         [

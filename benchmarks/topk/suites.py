@@ -198,17 +198,20 @@ def host(_: Peers) -> Iterator[Record]:
     scores, pages, lengths, (rows, n, k) = case.scores, case.pages, case.lengths, case.shape
     steps = torch.arange(rows + 1, dtype=torch.int32, device="cuda")
     packed = scores.view(-1), steps * n, steps * k, pages.view(-1), case.out.view(-1)
+    long = scores.new_empty(rows, 131072).normal_()
     calls: dict[str, Callable[[], object]] = {
         "torch.topk": lambda: torch.topk(scores, k),
         "topk": lambda: vortex_topk.topk(scores, k),
         "torch.topk, unsorted": lambda: torch.topk(scores, k, sorted=False),
         "topk, unsorted": lambda: vortex_topk.topk(scores, k, sorted=False),
+        "torch.topk, long": lambda: torch.topk(long, 2048, sorted=False),
+        "topk, long": lambda: vortex_topk.topk(long, 2048, sorted=False),
         "select_pages": lambda: vortex_topk.select_pages(scores, pages, lengths, k),
         "topk_output": lambda: vortex_topk.topk_output(*packed, rows, k, 0, 0, n),
     }
     # A host's speed drifts, so the calls take many short turns.
     rounds = [
-        {name: host_microseconds(call, 200, 1) for name, call in calls.items()} for _ in range(61)
+        {name: host_microseconds(call, 50, 1) for name, call in calls.items()} for _ in range(121)
     ]
     yield {name: median(each[name] for each in rounds) for name in calls}
 
