@@ -17,7 +17,9 @@ struct ForwardStorage {
   typename ForwardRing<Engine>::List::Storage list;
 };
 
-template <class T, int kDim>
+// With kSparesTerm, an output that has nothing added takes the shorter code that serves `fine`. In
+// the teams' kernel that costs uniform registers, and 3%.
+template <bool kSparesTerm = false, class T, int kDim>
 VSA_DEVICE void store_results(const Forward& args, const OwnTile& own, const Accumulator<kDim>& out,
                               const OnlineSoftmax<T, kDim>& softmax) {
   float normalisers[2];
@@ -29,8 +31,7 @@ VSA_DEVICE void store_results(const Forward& args, const OwnTile& own, const Acc
       args.lse[own.flat_row(args.queries, which)] = own.has_row(which) ? totals.lse : -INFINITY;
     }
   }
-  // With nothing to add, the output takes the shorter code that serves `fine`.
-  const bool is_plain = !args.coarse.data && !args.fine.data;
+  const bool is_plain = kSparesTerm && !args.coarse.data && !args.fine.data;
   if (!is_plain)
     store_rows<T, kDim>(args.out, own, out, normalisers, {args.coarse, 1.f, args.gate});
   const Rows& plain = is_plain ? args.out : args.fine;
@@ -90,7 +91,7 @@ VSA_DEVICE void attend(const Forward& args, const typename Engine::Source& keys,
     engine.template wait<0>(out);
   }
 
-  store_results(args, own, out, softmax);
+  store_results<true>(args, own, out, softmax);
 }
 
 template <class Engine>
