@@ -111,6 +111,15 @@ struct Backward : Attention {
   bool writes_fp32;  // the gradients are such pooled ones
 };
 
+// The queries, keys and values in one launch, which spares the host's time. The last two are
+// optional, as is `tiled`, which receives a copy of x.
+struct Poolings {
+  struct {
+    Tiling tiling;
+    Rows x, means, tiled;
+  } of[3];
+};
+
 // Bool [batch, head, row, column] with any strides.
 struct BlockMap {
   const uint8_t* data;
@@ -163,8 +172,8 @@ void backward(const Backward& args, cudaStream_t stream);
 // The rest is compiled in the mma group and serves both backends.
 
 // Pooled tensors have one row a block, and zero rows up to a whole number of tiles.
-// The optional `tiled` receives a copy of x. `grad_coarse` is fp32.
-void pool(Shape shape, Tiling tiling, Rows x, Rows means, Rows tiled, cudaStream_t stream);
+// `grad_coarse` is fp32.
+void pool(Shape shape, const Poolings& poolings, cudaStream_t stream);
 void gate_backward(Shape shape, Tiling tiling, Rows grad_out, Rows coarse, Rows gate,
                    Rows grad_coarse, Rows grad_gate, cudaStream_t stream);
 

@@ -28,11 +28,10 @@ Tiling of_means(const Tiling& tiling) {
 void summarise(int64_t group, const Attention& layer, int topk, const Summary& to,
                cudaStream_t stream) {
   const Shape& shape = layer.shape;
-  pool(shape, layer.queries, layer.q, to.q_means, {}, stream);
-  if (layer.k.data) {
-    pool(shape, layer.keys, layer.k, to.k_means, to.tiled_k, stream);
-    pool(shape, layer.keys, layer.v, to.v_means, to.tiled_v, stream);
-  }
+  const Poolings poolings = {{{layer.queries, layer.q, to.q_means},
+                              {layer.keys, layer.k, to.k_means, to.tiled_k},
+                              {layer.keys, layer.v, to.v_means, to.tiled_v}}};
+  pool(shape, poolings, stream);
   const Matrices size{shape.batch * shape.heads, blocks(layer.queries), blocks(layer.keys)};
   select_top_blocks(shape, to.q_means, to.k_means, size, topk, to.scores, to.bits, stream);
   const Attention means{

@@ -67,7 +67,7 @@ __host__ __device__ inline int pooled_rows(const Tiling& tiling) {
   return ceil_div(tiling.tiles >> tiling.shift, kTileRows) * kTileRows;
 }
 
-inline int64_t pooled_row_count(const Shape& shape, const Tiling& tiling) {
+__host__ __device__ inline int64_t pooled_row_count(const Shape& shape, const Tiling& tiling) {
   return int64_t{shape.batch} * shape.heads * pooled_rows(tiling);
 }
 

@@ -19,6 +19,7 @@ struct Grid {
   int64_t thread_blocks;
   size_t shared_bytes = 0;
   int threads = kThreads;
+  int layers = 1;  // of that many thread blocks, which blockIdx.y counts
 };
 
 template <class... Parameters, class... Arguments>
@@ -33,7 +34,7 @@ void launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream,
                                              grid.shared_bytes),
                         "reserving shared memory for a vsa_kernel kernel");
   }
-  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks), dim3(grid.threads),
+  const cudaLaunchConfig_t config = {dim3(grid.thread_blocks, grid.layers), dim3(grid.threads),
                                      grid.shared_bytes, stream};
   kernels::check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...),
                       "launching a vsa_kernel kernel");

@@ -1,5 +1,7 @@
 // Sums over the valid tokens of each block: the means of the coarse branch, and the gradient of
 // its gated output. One warp takes one block.
+#include <algorithm>
+
 #include "device/block_lane.cuh"
 #include "device/grid.cuh"
 
@@ -8,9 +10,11 @@ namespace {
 
 template <class T, int kDim>
 __global__ void __launch_bounds__(kThreads)
-    pool_kernel(Shape shape, Tiling tiling, Rows x, Rows means, Rows tiled) {
+    pool_kernel(Shape shape, const __grid_constant__ Poolings poolings) {
   using Lane = BlockLane<kDim>;
   constexpr int kInFlight = 8;
+  const auto [tiling, x, means, tiled] = poolings.of[blockIdx.y];
+  if (global_warp_index() >= pooled_row_count(shape, tiling)) return;
   const Lane lane(shape, tiling);
   const int end = tiled.data ? lane.rows : lane.valid;
   Columns<T> sum;
@@ -63,10 +67,14 @@ __global__ void __launch_bounds__(kThreads)
 
 }  // namespace
 
-void pool(Shape shape, Tiling tiling, Rows x, Rows means, Rows tiled, cudaStream_t stream) {
+void pool(Shape shape, const Poolings& poolings, cudaStream_t stream) {
+  const auto& [queries, keys, values] = poolings.of;
+  const int64_t rows =
+      std::max(pooled_row_count(shape, queries.tiling), pooled_row_count(shape, keys.tiling));
+  const Grid grid = {rows / kWarps, 0, kThreads, keys.x.data ? 3 : 1};
   with_element_and_dim(shape, [&](auto element, auto dim) {
-    launch_warps(pool_kernel<typename decltype(element)::type, decltype(dim)::value>,
-                 pooled_row_count(shape, tiling), stream, shape, tiling, x, means, tiled);
+    launch(pool_kernel<typename decltype(element)::type, decltype(dim)::value>, grid, stream, shape,
+           poolings);
   });
 }
 
