@@ -1,4 +1,4 @@
-// The numbers that were tuned on an H100. They only choose between ways that are all right.
+// The numbers that were tuned on Hopper. They only choose between ways that are all right.
 // A multiprocessor's load is the slots of all the rows that it gets.
 #pragma once
 

@@ -57,8 +57,9 @@ struct Window {
   const float* scores;
   uint32_t count;
   uint32_t warp;
-  int32_t hoped_length,
-      checked_length;  // in one thread: before the previous kernel's end, and after
+  // Only the first thread has these.
+  int32_t hoped_length;    // from before the previous kernel's end
+  int32_t checked_length;  // from after it
 
   // Each way works out its addresses first.
   TOPK_DEVICE void wait_and_check_length() {
