@@ -72,10 +72,10 @@ class AsyncRing {
     fill();
   }
 
-  // A thread can wait only for its own copies, and the barrier then covers the others'. It also
-  // shows that the stage before has been read, so its slot is free from here on.
   VSA_DEVICE bool peek() const { return false; }
 
+  // A thread can wait only for its own copies, and the barrier then covers the others'. It also
+  // shows that the stage before has been read, so its slot is free from here on.
   VSA_DEVICE Stage acquire(bool = false) {
     entry_ = list_.entry(next_step(), chunk());
     wait_for_copies<0>();
