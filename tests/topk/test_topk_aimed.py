@@ -59,8 +59,9 @@ def test_rows_of_a_few_scores_in_a_wide_buffer(skew):
 @pytest.mark.sanitize
 @pytest.mark.parametrize("page_size", [4, 16, 64, 4096])
 @pytest.mark.parametrize("missing", [0, 1, 2])
-def test_a_page_table_that_only_just_covers_the_row_or_does_not(page_size, missing):
-    n, k = 16388, 900
+@pytest.mark.parametrize("n", [16385, 16388])  # only rows on 16-byte boundaries are binned
+def test_a_page_table_that_only_just_covers_the_row_or_does_not(page_size, missing, n):
+    k = 900
     scores, lengths = make_scores(2, n, torch.float32, seed=5), int32([n, n - 1])
     scores[:, -3:] = 50
     table = make_pages(2, n // page_size + 1 - missing) // page_size
