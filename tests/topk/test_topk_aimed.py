@@ -85,7 +85,7 @@ def test_the_previous_kernel_may_write_the_lengths(rows, n):
             peaks, one_page, whole, 1, page_size=2**20, out=lengths
         )
         got = vortex_topk.top_k_page_table_transform(*inputs, lengths[:, 0], k, page_size=64)
-    for length in (n, 5000, k, n - 1, 0, n // 2, 3000, 4000, 4000, n):
+    for length in (n, 5000, 3000, 5000, k, n - 1, 0, n // 2, 3000, 4000, 4000, n):
         peaks.zero_()[:, length] = 1
         graph.replay()
         positions = expected_positions(scores, k, int32([length] * rows))

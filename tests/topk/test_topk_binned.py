@@ -26,11 +26,19 @@ def check_binned(scores, k, lengths, rows):
         assert {"binned", "short"} <= _ways.of_last_call()
 
 
-@pytest.mark.parametrize(("rows", "n"), [(1, 163840), (9, 40004), (64, 163840), (30, 8200)])
+@pytest.mark.parametrize(("rows", "n"), [(1, 300000), (9, 40004), (64, 163840), (30, 8200)])
 @pytest.mark.parametrize("k", [1, 512, 2048])
 def test_every_distribution_at_the_edges_of_the_short_way(rows, n, k):
     scores = make_scores(len(DISTRIBUTIONS), n, torch.float32)
     for length in (0, k, k + 1, k + 129, 4093, 4096, 4097, 5121, 8189, 8192, 8193):
+        check_binned(scores, k, [length] * len(scores), rows)
+
+
+@pytest.mark.parametrize("rows", [1, 260])
+@pytest.mark.parametrize(("n", "k"), [(4, 1), (260, 3), (1024, 600), (4096, 1), (4096, 2048)])
+def test_every_distribution_in_a_narrow_buffer(rows, n, k):
+    scores = make_scores(len(DISTRIBUTIONS), n, torch.float32)
+    for length in {k + 1, min(n, 255), min(n, 256), min(n, 257), n - 1, n}:
         check_binned(scores, k, [length] * len(scores), rows)
 
 
@@ -42,10 +50,28 @@ def test_every_distribution_in_long_rows(rows, n, k):
 
 
 @pytest.mark.parametrize("rows", [120, 260])
-def test_rows_on_both_sides_of_what_a_block_can_keep(rows):
-    scores = torch.randn(1, 180000, generator=torch.Generator().manual_seed(0))
-    lengths = [*range(74000, 75200, 31), *range(163800, 164100, 31)]
+@pytest.mark.parametrize("n", [131072, 180000])
+def test_rows_on_both_sides_of_what_a_block_can_keep(rows, n):
+    scores = torch.randn(1, n, generator=torch.Generator().manual_seed(0))
+    lengths = [*range(45000, 45600, 31), *range(74000, 75200, 31), *range(163800, 164100, 31)]
     check_binned(scores.expand(len(lengths), -1), 700, lengths, rows)
+
+
+@pytest.mark.parametrize("rows", TEAMS)
+@pytest.mark.parametrize("k", [1, 20, 2048])
+def test_a_long_tail_with_every_kind_of_score_in_it(rows, k):
+    """Its bins go by the scores' bits, which must not reorder NaNs, zeros or negative scores."""
+    n, generator = 40000, torch.Generator().manual_seed(0)
+    scores = (4 * torch.randn(8, n, generator=generator)).exp()
+    scores[1] *= 1e-42
+    scores[2] *= 1e25
+    scores[3] = scores[3].bfloat16()
+    scores[4] -= scores[4].kthvalue(n - k + 1).values
+    scores[5] *= torch.randn(n, generator=generator).sign()
+    scores[6, ::3] = -torch.inf
+    specials = [torch.nan, -torch.nan, torch.inf, -torch.inf, 0.0, -0.0, -1e-40, -3e38]
+    scores[1:, 5::2500] = torch.tensor(specials * 2)
+    check_binned(scores, k, [n] * len(scores), rows)
 
 
 @pytest.mark.parametrize("rows", [1, 60, 120])
@@ -62,13 +88,22 @@ def test_the_kth_is_first_last_or_amid_the_ties_of_its_bin(rows, n, finalists):
 
 
 @pytest.mark.parametrize("rows", TEAMS)
-def test_winners_that_lie_together(rows):
-    n, k, generator = 70000, 2048, torch.Generator().manual_seed(0)
-    runs = [(0, k), (n - k, k), (n // 2 - 700, 1500), (8191, 40), (n - 17, 17)]
+@pytest.mark.parametrize("n", [4000, 70000])
+def test_winners_that_lie_together(rows, n):
+    k, generator = 2048, torch.Generator().manual_seed(0)
+    runs = [(0, k), (n - k, k), (n // 2 - 700, 1500), (n // 8 - 1, 40), (n - 17, 17)]
     scores = torch.randn(len(runs), n, generator=generator)
     for row, (start, length) in zip(scores, runs, strict=True):
         row[start : start + length] += 6
     check_binned(scores, k, [n] * len(runs), rows)
+
+
+@pytest.mark.parametrize("taken", [1, 8, 9, 150, 300])
+def test_a_short_rows_finalists_are_neighbours(taken):
+    scores = torch.rand(4000, generator=torch.Generator().manual_seed(0))
+    scores[-700:] += 1.4
+    scores[253:553] = 1.2
+    check_binned(scores[None], 700 + taken, [4000], 1)
 
 
 @pytest.mark.parametrize("rows", TEAMS)

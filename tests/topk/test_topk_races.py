@@ -86,6 +86,12 @@ def test_the_short_way_and_the_rows_that_it_passes_on(n, ways):
     assert_ran(ways)
 
 
+def test_logarithmic_bins():
+    scores = DISTRIBUTIONS["softmax"](9000, FP32, torch.Generator().manual_seed(0))
+    check_transforms(scores[None].cuda(), 300, int32([9000]))
+    assert_ran(BINNED | {SPLIT})
+
+
 def test_held_pages_and_a_packed_row_that_outgrows_its_hint():
     scores, lengths = three_rows(BF16, 3, 1024)
     check_select_pages(scores, 30, lengths, bos=1, eos=1)

@@ -52,6 +52,7 @@ DISTRIBUTIONS = {
     "periodic spikes": lambda n, *a: _normal(n, *a) + 8 * (torch.arange(n) % 64 == 0),
     "plateau": lambda *a: _normal(*a).clamp(max=1),
     "all -inf": lambda n, *_: torch.full((n,), -torch.inf),
+    "softmax": lambda *a: (4 * _normal(*a)).softmax(0),
 }
 
 

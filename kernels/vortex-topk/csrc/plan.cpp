@@ -253,7 +253,9 @@ int gather_threads(const Problem& p, const Gpu& gpu) {
   return is_small ? kSmallGatherThreads : kMaxThreads / 2;
 }
 
-std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu, int parts, int threads) {
+// A block takes no more than `room` of shared memory, unless k needs it.
+std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu, int parts, int threads,
+                                int64_t room = INT64_MAX) {
   if (is_barred(Strategy::gather, gpu)) return std::nullopt;
   Plan plan = {};
   plan.strategy = Strategy::gather;
@@ -265,8 +267,8 @@ std::optional<Plan> plan_gather(const Problem& p, const Gpu& gpu, int parts, int
   plan.sorts_apart = p.sorted;
 
   const int64_t others = inbox_bytes(plan.parts) + int64_t(p.k) * sizeof(uint16_t);
-  const int64_t share =
-      int64_t(gpu.shared_bytes) * kPercentOfSharedMemory / 100 * plan.threads / kMaxThreads;
+  const int64_t share = lesser(
+      room, int64_t(gpu.shared_bytes) * kPercentOfSharedMemory / 100 * plan.threads / kMaxThreads);
   const int64_t most = kMostCandidatesAThread * plan.threads;
   const int64_t capacity =
       greater(2 * int64_t(p.k) + kSpareCandidates,
@@ -288,27 +290,41 @@ bool can_bin(const Problem& p) {
          strides == uint32_t(strides) && p.k <= kMostBinnedCandidates - kMostBinnedFinalists;
 }
 
+// Its pages must hold whole runs.
+bool has_short_way(const Problem& p, const Gpu& gpu) {
+  return !(gpu.barred & kShortWay) && (!p.windows.is_paged || 1 << p.windows.page_shift >= kWarp);
+}
+
 // It saves time in waiting more than in work, so rows must be few.
 bool prefers_bins(const Problem& p, const Gpu& gpu) {
   if (gpu.barred & kBinnedWay || !can_bin(p) || p.k >= p.n) return false;
   if (rows_a_multiprocessor(p, gpu) > kBinnedBlocksResident) return false;
-  // With k near half of a row, the resident strategy needs a pass more.
-  if (p.n <= kLongestShortRow) return 8 * p.k > 3 * p.n;
-  return p.n > kLongestUnbinnedBuffer;
+  return p.n <= kLongestShortRow ? has_short_way(p, gpu) : p.n > kLongestUnbinnedBuffer;
+}
+
+int64_t scores_binned_in(int64_t bytes) {
+  return lesser<int64_t>((bytes - kBinnedSharedBytes) / 9 * 8, kMostBinnedScores);
+}
+
+// Of shared memory, for a block.
+int64_t room_for_bins(const Problem& p, const Gpu& gpu) {
+  const int64_t room =
+      (gpu.shared_bytes - kLeastBytesOfL1 + kBytesReservedABlock) / rows_a_multiprocessor(p, gpu) -
+      kBytesReservedABlock;
+  // Longer rows are gathered, and small gathering blocks would have left them far more of L1.
+  const bool yields = p.n > scores_binned_in(room) && gather_threads(p, gpu) < kBinnedThreads;
+  return yields ? room * 2 / 3 : room;
 }
 
 // The rows that binning leaves are gathered, by the same blocks.
 std::optional<Plan> plan_binned(const Problem& p, const Gpu& gpu) {
-  const int64_t most_parts = p.n <= kLongestUnsharedAim    ? 1
+  const int64_t most_parts = p.n <= kLongestShortRow       ? 1
                              : p.n <= kLongestOfUsualCrews ? kPortableClusterBlocks
                                                            : kMaxClusterBlocks;
   const int parts = int(lesser(widest_cluster(p, gpu), most_parts));
-  std::optional<Plan> plan = plan_gather(p, gpu, parts, kBinnedThreads);
-  const int64_t room =
-      (gpu.shared_bytes - kLeastBytesOfL1 + kBytesReservedABlock) / rows_a_multiprocessor(p, gpu) -
-      kBytesReservedABlock;
-  const int64_t most = lesser<int64_t>((room - kBinnedSharedBytes) / 9 * 8, kMostBinnedScores);
-  const int64_t unshared = lesser<int64_t>(p.n, kLongestUnsharedAim);
+  const int64_t room = room_for_bins(p, gpu), most = scores_binned_in(room);
+  std::optional<Plan> plan = plan_gather(p, gpu, parts, kBinnedThreads, room);
+  const int64_t unshared = lesser<int64_t>(p.n, kLongestShortRow);
   if (!plan || most < unshared + 2 * kBinnedShareStep) return std::nullopt;
   // A share is rounded up by as much as a step, and by one more for the division's error.
   const int64_t spare = parts > 1 ? 2 * kBinnedShareStep : 0;
@@ -319,9 +335,8 @@ std::optional<Plan> plan_binned(const Problem& p, const Gpu& gpu) {
   const int64_t in_table = w.is_paged ? int64_t(w.table_width) << w.page_shift : p.n;
   plan->binned_capacity = uint32_t(capacity);
   plan->longest_binned = uint32_t(std::min({(capacity - spare) * parts, in_table, int64_t(p.n)}));
-  // The short way's pages must hold whole runs.
-  const bool has_short = !(gpu.barred & kShortWay) && (!w.is_paged || 1 << w.page_shift >= kWarp);
-  plan->longest_short = has_short ? kLongestShortRow : 0;
+  plan->longest_unshared = kLongestShortRow;
+  plan->longest_short = has_short_way(p, gpu) ? kLongestShortRow : 0;
   return plan;
 }
 

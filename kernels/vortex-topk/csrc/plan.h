@@ -48,7 +48,7 @@ constexpr int kMostBinnedFinalists = kBinnedThreads;
 constexpr int kMostBinnedCandidates = 5 * kBinnedThreads;    // k and the finalists
 constexpr int kMostBinnedScores = 31 * 16 * kBinnedThreads;  // in one block
 constexpr uint32_t kBinnedShareStep = 32;
-constexpr int kBinnedSharedBytes = 15232;
+constexpr int kBinnedSharedBytes = 15248;
 
 // A block keeps a byte and a bit for each score.
 constexpr size_t binned_bytes(uint32_t scores) {

@@ -30,30 +30,30 @@ struct Windows {
   int32_t table_rows;
   int32_t table_width;
   bool is_paged;       // or else a winner is its position, plus any offset
-  int32_t page_shift;  // an entry of the table covers 1 << page_shift scores
+  uint8_t page_shift;  // an entry of the table covers 1 << page_shift scores
   int32_t* out_positions;
   int64_t out_positions_stride;
 };
 
-// A kernel's first read of each 64 bytes costs 90 cycles, so what finds the scores comes first.
+// A kernel's first read of each 64 bytes costs 90 cycles. In this order the resident kernel has
+// read them all before it waits for the previous one.
 struct Problem {
-  const int32_t* lengths;  // null for full rows
-  const void* scores;
-  int64_t score_stride;
+  Task task;
+  Format format;
+  int32_t rows;
   int32_t n;  // scores a row; for packed, scores in all
   int32_t k;
   int32_t bos;
   int32_t eos;
-  Task task;
-  Format format;
-
-  int32_t rows;
   int32_t longest;  // the longest row to plan for: n, or the caller's hint for packed
   bool sorted;
   bool whole_vectors;  // the scores start and end on 16-byte boundaries
 
+  const void* scores;
   const void* scores_end;
-  const int32_t* pages;  // null to name each page by its position
+  int64_t score_stride;
+  const int32_t* lengths;  // null for full rows
+  const int32_t* pages;    // null to name each page by its position
   int64_t page_stride;
   const int32_t* offsets;  // of packed rows, or to add to a window's positions
   const int32_t* out_offsets;

@@ -36,6 +36,12 @@ class ClusterCrew {
     has_met_ = true;
   }
 
+  // Zeros stand for the totals of blocks that the cluster lacks. A barrier must follow.
+  TOPK_DEVICE void clear_unsent(const Window& window, BinnedShared& shared) const {
+    static_assert(sizeof(shared.totals) == kBinnedThreads * sizeof(uint4));
+    if (window.warp >= window.call.parts) reinterpret_cast<uint4*>(shared.totals)[threadIdx.x] = {};
+  }
+
   TOPK_DEVICE void find_kth(const Window& window, BinnedShared& shared) const {
     if (!is_shared_) return LoneCrew(barriers_).find_kth(window, shared);
     const uint32_t k = window.call.k, parts = window.call.parts;
@@ -50,15 +56,16 @@ class ClusterCrew {
     expect(0, parts * sizeof(shared.totals[0]));
     kernels::wait_barrier(shared_address(barriers_), 0);
     uint4 sum = {};
-#pragma unroll 1
-    for (uint32_t first = 0; first < parts; first += kPortableClusterBlocks) {
 #pragma unroll
-      for (uint32_t i = 0; i < kPortableClusterBlocks; ++i) {
-        add_to(sum, first + i < parts ? inbox[(first + i) * kWarp] : uint4{});
-      }
+    for (uint32_t part = 0; part < kMaxClusterBlocks; ++part) {
+      if (part == kPortableClusterBlocks && parts <= part) break;
+      add_to(sum, inbox[part * kWarp]);
     }
-    const auto below = [&](uint32_t pair) { return (pair < k << 16) + (pair << 16 < k << 16); };
-    const uint32_t bin = warp_sum(below(sum.x) + below(sum.y) + below(sum.z) + below(sum.w));
+    const auto below = [ks = pair_of(k)](uint32_t pair) {
+      return __vminu2(ks - __vminu2(pair, ks), pair_of(1));
+    };
+    const uint32_t in_lane = below(sum.x) + below(sum.y) + below(sum.z) + below(sum.w);
+    const uint32_t bin = warp_sum(__dp2a_lo(in_lane, 0x0101u, 0u));
     const uint16_t* const totals = shared.totals[lane_index() % kMaxClusterBlocks] + bin;
     const uint32_t pair = lane_index() < parts ? (bin ? totals[-1] : 0) | totals[0] << 16 : 0;
     const uint32_t all = warp_sum(pair), earlier = warp_sum(lane_index() < part_ ? pair : 0);
@@ -72,10 +79,7 @@ class ClusterCrew {
       *place = finalist;
       return;
     }
-#pragma unroll 4
-    for (uint32_t to = 0; to < window.call.parts; ++to) {
-      store_in_block(to, place, finalist, barriers_ + 1);
-    }
+    store_in_blocks(window.call.parts, place, finalist, barriers_ + 1);
   }
 
   TOPK_DEVICE void await_finalists(bool reads_them) const {

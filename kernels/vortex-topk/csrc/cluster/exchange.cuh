@@ -35,6 +35,18 @@ TOPK_DEVICE void store_in_block(uint32_t rank, uint64_t* to, uint64_t v, uint64_
       : "memory");
 }
 
+// In each of the first blocks. A branch takes longer than a store, so they go four at a time.
+TOPK_DEVICE void store_in_blocks(uint32_t blocks, uint64_t* to, uint64_t v, uint64_t* barrier) {
+  uint32_t rank = 0;
+#pragma unroll 1
+  for (; rank + 4 <= blocks; rank += 4) {
+#pragma unroll
+    for (uint32_t i = 0; i < 4; ++i) store_in_block(rank + i, to, v, barrier);
+  }
+#pragma unroll 1
+  for (; rank < blocks; ++rank) store_in_block(rank, to, v, barrier);
+}
+
 // Stores between blocks are undefined in a cluster of one, so a team of one never trades.
 // Rounds alternate between two inboxes. A block can be only one round ahead of another, because it
 // needs that block's message to finish a round, so nothing unread is overwritten.
@@ -89,8 +101,7 @@ class Exchange {
   }
 
   TOPK_DEVICE void send_to_all(uint64_t* to, uint64_t word) {
-#pragma unroll 4
-    for (uint32_t part = 0; part < parts_; ++part) store_in_block(part, to, word, barrier());
+    store_in_blocks(parts_, to, word, barrier());
   }
 
   TOPK_DEVICE void receive() {

@@ -27,19 +27,20 @@ struct alignas(8) Aim {
 
   // Adding 2^23 leaves a whole number in the low bits, and is quicker than a conversion.
   static constexpr uint32_t kBinBias = 0x4B000000;
-  static TOPK_DEVICE uint32_t biased_bin(float place) {
-    return __float_as_uint(__fmaf_rz(place, kAimedBins, 0x1p23f));
+  static TOPK_DEVICE uint32_t biased_bin(float place, uint32_t last = kAimedBins) {
+    return __float_as_uint(__fmaf_rz(place, last, 0x1p23f));
   }
 };
 
 // Masks and forced winners, which are infinite or huge, say nothing about the other scores.
 TOPK_DEVICE bool is_ordinary(float x) { return fabsf(x) < 1e30f; }
 
+// From a float's bits to an integer that ascends as the float does, and back again.
+TOPK_DEVICE int32_t ordinal_of(int32_t bits) { return bits ^ (bits >> 31 & 0x7FFFFFFF); }
+
 // Both are over a warp's lanes.
 TOPK_DEVICE float least(float x) {
-  const auto flip = [](uint32_t bits) { return bits ^ (int32_t(bits) >> 31 & 0x7FFFFFFF); };
-  constexpr uint32_t kSign = 0x80000000;
-  return __uint_as_float(flip(warp_min(flip(__float_as_uint(x)) ^ kSign) ^ kSign));
+  return __int_as_float(ordinal_of(warp_min(ordinal_of(__float_as_int(x)))));
 }
 
 TOPK_DEVICE float least_ordinary(float x) { return least(is_ordinary(x) ? x : INFINITY); }
@@ -68,6 +69,14 @@ class Sample {
     for (int v = 0; v < 2; ++v) {
       if (exists_) vectors_[v] = __ldca(sources_[v]);
     }
+  }
+
+  // Replaces each ordinary score by f of it.
+  template <class F>
+  TOPK_DEVICE void map(F f) {
+    const auto of = [&](float x) { return is_ordinary(x) ? f(x) : x; };
+#pragma unroll
+    for (float4& v : vectors_) v = {of(v.x), of(v.y), of(v.z), of(v.w)};
   }
 
   TOPK_DEVICE float best() const { return fmaxf(best_of(vectors_[0]), best_of(vectors_[1])); }

@@ -28,6 +28,7 @@ struct AimedShared {
   alignas(16) uint16_t winners[8];  // slots from the part's first, as many as the plan says
 };
 static_assert(sizeof(AimedShared) <= kAimedSharedBytes);
+static_assert(kMostFinalists <= kAimedBins, "the fewest threads can clear the finalists");
 
 // The k-th's bin in the whole row, and in the parts before this block's.
 struct FinalBin {
@@ -113,7 +114,7 @@ TOPK_DEVICE void pool_finalists(const Places& places, Verdict verdict, FinalBin 
   for (uint32_t left = verdict.tied; left;) {
     const uint32_t bit = highest_bit(left);
     left ^= 1u << bit;
-    const uint64_t finalist = shared.finalists.entry(places.score_at(bit), places.slot_of(bit));
+    const uint64_t finalist = finalist_of(places.score_at(bit), places.slot_of(bit));
     uint64_t* const to = shared.finalists.take_place() + bin.earlier.count;
     if (!is_shared) *to = finalist;
     if constexpr (Team::kIsCluster) {

@@ -5,7 +5,12 @@
 
 namespace vortex_topk {
 
-// Each finalist is its key above a name, which orders those that tie. The rest is padding.
+// Its key above a name, which orders those that tie.
+TOPK_DEVICE uint64_t finalist_of(float score, uint32_t name) {
+  return uint64_t(key_of_canonical(canonical_fp32(__float_as_uint(score)))) << 32 | name;
+}
+
+// The pool has padding after them.
 template <uint32_t kMost>
 struct alignas(16) Finalists {
   uint64_t pool[kMost];
@@ -20,8 +25,10 @@ struct alignas(16) Finalists {
   // An addition would be merged within the warp, which takes longer than the few that there are.
   TOPK_DEVICE uint64_t* take_place() { return pool + atomicInc(&count, kMost); }
 
-  static TOPK_DEVICE uint64_t entry(float score, uint32_t name) {
-    return uint64_t(key_of_canonical(canonical_fp32(__float_as_uint(score)))) << 32 | name;
+  // A place for each bit of a byte. It returns the first's shared address. The shift adds nothing,
+  // but keeps this addition from being merged too.
+  TOPK_DEVICE uint32_t take_places(uint32_t mask) {
+    return shared_address(pool + atomicAdd(&count + (mask >> 16), __popc(mask)));
   }
 
   static TOPK_DEVICE bool needs_warp(uint32_t warp, uint32_t size) {
@@ -31,20 +38,26 @@ struct alignas(16) Finalists {
   // Calls judge(name, rank) for each of the first `size`, and for some padding, which ranks last.
   template <class F>
   TOPK_DEVICE void rank(uint32_t size, uint32_t warp, F judge) const {
-    constexpr uint32_t kStep = 4 * kLanes;
+    constexpr uint32_t kPairs = 4, kStep = 2 * kPairs * kLanes;
     static_assert(kMost % kStep == 0);
 #pragma unroll 1
     for (; needs_warp(warp, size); warp += warp_count()) {
       const uint64_t own = pool[warp * (kWarp / kLanes) + lane_index() / kLanes];
       const ulonglong2* others = reinterpret_cast<const ulonglong2*>(pool) + lane_index() % kLanes;
-      uint32_t rank = 0;
-#pragma unroll 2
+      uint32_t rank = 0;  // negated, at first
+#pragma unroll 1
       for (uint32_t done = 0; done < size; done += kStep, others += kStep / 2) {
-        const ulonglong2 a = others[0], b = others[kLanes];
-        rank += (a.x < own) + (a.y < own) + (b.x < own) + (b.y < own);
+#pragma unroll
+        for (uint32_t i = 0; i < kPairs; ++i) {
+          const ulonglong2 pair = others[i * kLanes];
+          decrement_if_below(rank, pair.x, own), decrement_if_below(rank, pair.y, own);
+        }
       }
-      rank += __shfl_xor_sync(kAllLanes, rank, 1);
-      rank += __shfl_xor_sync(kAllLanes, rank, 2);
+      rank = -rank;
+#pragma unroll
+      for (uint32_t step = 1; step < kLanes; step *= 2) {
+        rank += __shfl_xor_sync(kAllLanes, rank, step);
+      }
       if (lane_index() % kLanes == 0) judge(uint32_t(own), rank);
     }
   }

@@ -28,7 +28,8 @@ TOPK_DEVICE uint32_t warp_sum(uint32_t x) {
 #endif
 }
 
-TOPK_DEVICE uint32_t warp_min(uint32_t x) {
+template <class Word>
+TOPK_DEVICE Word warp_min(Word x) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_min_sync(kAllLanes, x);
 #else
@@ -141,6 +142,13 @@ TOPK_DEVICE uint32_t shift_in_bytes(uint32_t word, float high, float low) {
   return word;
 }
 
+// count -= a < b, through the borrow, so that several such comparisons overlap.
+TOPK_DEVICE void decrement_if_below(uint32_t& count, uint64_t a, uint64_t b) {
+  asm("{ .reg .u64 rest; sub.cc.u64 rest, %1, %2; subc.u32 %0, %0, 0; }"
+      : "+r"(count)
+      : "l"(a), "l"(b));
+}
+
 // Stops the compiler from putting off, or repeating, the sums that led to a value.
 template <class T>
 TOPK_DEVICE void compute_now(T*& global) {
@@ -188,14 +196,17 @@ TOPK_DEVICE void append_if(uint32_t condition, int32_t* global, uint32_t& index,
       : "memory");
 }
 
-// None of these three branches.
+// For an index below 2^30. An offset of 32 bits takes fewer instructions.
 TOPK_DEVICE void store_if(uint32_t condition, int32_t* global, uint32_t index, int32_t value) {
+  if (condition) *reinterpret_cast<int32_t*>(reinterpret_cast<char*>(global) + 4 * index) = value;
+}
+
+// None of these three branches.
+TOPK_DEVICE void append_shared_if(uint32_t condition, uint32_t& address, uint64_t value) {
   asm volatile(
-      "{ .reg .pred p; .reg .u64 to;\n"
-      "setp.ne.u32 p, %0, 0;\n"
-      "mad.wide.u32 to, %1, 4, %2;\n"
-      "@p st.global.u32 [to], %3; }" ::"r"(condition),
-      "r"(index), "l"(__cvta_generic_to_global(global)), "r"(value)
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0; @p st.shared.u64 [%0], %2; @p add.u32 %0, %0, 8; }"
+      : "+r"(address)
+      : "r"(condition), "l"(value)
       : "memory");
 }
 

@@ -53,11 +53,11 @@ TOPK_DEVICE Outcome try_bins(const PlainWindows& call, Crew& crew, BinnedShared&
 }
 
 template <class Team>
-TOPK_DEVICE void select_by_gathering(const Problem& p, const Plan& plan,
+TOPK_DEVICE void select_by_gathering(const Problem& p, const Plan& plan, int32_t length,
                                      TeamReadShared<uint32_t, Team>& shared) {
   Team team(shared.team, shared.rest, plan.parts);
   clear_bins<kWindowBins>(shared.read.gather.scratch.bins);
-  if (threadIdx.x == 0) shared.read.whole = locate_row<Task::windows, uint32_t>(p, Team::row());
+  if (threadIdx.x == 0) shared.read.whole = locate_window<uint32_t>(p, Team::row(), length);
   team.open();
   let_next_kernel_start();
   __syncthreads();
@@ -85,8 +85,9 @@ __device__ __noinline__ void try_again(const PlainWindows& call, const Problem& 
   auto& shared = *static_cast<BinnedKernelShared<Team>*>(__cvta_shared_to_generic(address));
   Crew crew(shared.barriers, true);
   if (try_bins<false>(call, crew, shared.binned) == Outcome::written) return;
+  const int32_t length = shared.binned.length;
   __syncthreads();
-  select_by_gathering(p, plan, shared.otherwise);
+  select_by_gathering(p, plan, length, shared.otherwise);
 }
 
 template <class Crew, class Team>
@@ -97,13 +98,13 @@ TOPK_DEVICE void select_by_bins(const PlainWindows& call, const Problem& p, cons
   Crew crew(kept.barriers);
   const Outcome outcome = try_bins<true>(call, crew, kept.binned);
   if (outcome == Outcome::written) return;
+  const int32_t length = kept.binned.length;
   crew.meet();
-  const bool has_changed = outcome == Outcome::unsure && threadIdx.x == 0 &&
-                           peek(call.lengths + Crew::row(call)) != kept.binned.length;
-  if (uniform(__syncthreads_or(has_changed || outcome == Outcome::not_short))) {
+  __syncthreads();
+  if (uniform(outcome == Outcome::unsure)) {
     return try_again<Crew, Team>(call, p, plan, shared_address(&kept));
   }
-  select_by_gathering(p, plan, keep_address(shared.otherwise));
+  select_by_gathering(p, plan, length, keep_address(shared.otherwise));
 }
 
 template <class Team, class Kernel>

@@ -1,6 +1,7 @@
 // Selection from a window by a block or a cluster, with one read and no barrier during it.
 #pragma once
 
+#include "device/binned/logarithmic.cuh"
 #include "device/binned/part.cuh"
 #include "device/binned/stretch.cuh"
 
@@ -14,6 +15,7 @@ struct LoneCrew {
   TOPK_DEVICE bool is_shared() const { return false; }
   TOPK_DEVICE void prepare() const {}
   TOPK_DEVICE void cover(const Window&) {}
+  TOPK_DEVICE void clear_unsent(const Window&, BinnedShared&) const {}
   TOPK_DEVICE void meet() {}
 
   TOPK_DEVICE void find_kth(const Window& window, BinnedShared& shared) const {
@@ -60,7 +62,7 @@ TOPK_DEVICE void write_candidates(const Window& window, const Crew& crew, uint32
       const float score = __ldca(window.scores + (kRuns == 1 ? values[0] : position_of(r)));
       const uint32_t name = crew.index() << 16 | warp << 8 | r << 5 | lane_index();
       crew.enter(window, shared.finalists.take_place() + (through_earlier - (kth.earlier & 0xFFFF)),
-                 shared.finalists.entry(score, name));
+                 finalist_of(score, name));
     }
     if (window.call.pages) {
 #pragma unroll
@@ -114,17 +116,30 @@ TOPK_DEVICE Outcome select_from_long(Window& window, Crew& crew, BinnedShared& s
   }
   __syncthreads();  // or the sample, which all wait for, would queue behind the part
   part.start_loads(window);
-  bool is_promising = true;
+  crew.clear_unsent(window, shared);
   if (is_aimer) {
     const Sample::Ends ends = sample.store_aim(row, shared.aim, kAimedBins);
-    is_promising = shared.plateau.find(row, sample.best(), ends);
+    Bins bins = shared.plateau.find(row, sample.best(), ends);
+    if (bins == Bins::crowded && Logarithmic::store_aim(row, sample, shared.aim)) {
+      bins = Bins::logarithmic;
+    }
+    if (lane_index() == 0) shared.kind = bins;
   }
   let_next_kernel_start();
-  if (!uniform(__syncthreads_and(window.is_fresh() & is_promising))) return Outcome::unsure;
+  if (threadIdx.x == 0) shared.is_stale = !window.is_fresh();
+  __syncthreads();
   const Aim aim = shared.aim;
-  const Plateau plateau = shared.plateau;
-  const bool has_plateau = __any_sync(kAllLanes, plateau.exists());
-  has_plateau ? part.bin_scores(plateau, shared) : part.bin_scores(aim, shared);
+  const Bins kind = shared.kind;
+  const bool is_stale = shared.is_stale, has_plateau = __any_sync(kAllLanes, kind == Bins::plateau);
+  if (__all_sync(kAllLanes, (kind == Bins::equal) & !is_stale)) {
+    part.bin_scores(aim, shared);
+  } else if (__any_sync(kAllLanes, is_stale | (kind == Bins::crowded))) {
+    return is_stale ? Outcome::unsure : Outcome::declined;
+  } else if (has_plateau) {
+    part.bin_scores(shared.plateau, shared);
+  } else {
+    part.bin_scores(Logarithmic{aim}, shared);
+  }
   __syncthreads();
 
   crew.find_kth(window, shared);

@@ -24,11 +24,11 @@ class BinnedPart {
     if (has_tail()) tail_ = __ldca(window.scores + begin + tail_position());
   }
 
-  template <class Bins>
-  TOPK_DEVICE void bin_scores(const Bins bins, BinnedShared& shared) {
+  template <class Scale>
+  TOPK_DEVICE void bin_scores(const Scale scale, BinnedShared& shared) {
     const uint32_t first_bin = shared_address(shared.bins);
     if (has_tail()) {
-      const uint32_t bin = bin_of(tail_, bins);
+      const uint32_t bin = bin_of(tail_, scale);
       reinterpret_cast<uint8_t*>(shared.chunks)[tail_position()] = uint8_t(bin);
       increment_shared(first_bin + 4 * bin);
     }
@@ -37,7 +37,7 @@ class BinnedPart {
     for (int32_t left = vectors_left(); left > 0; left -= kStep, words += kStep) {
       uint32_t bytes[kVectors];
 #pragma unroll
-      for (int v = 0; v < kVectors; ++v) bytes[v] = bins_of(vectors_[v], bins);
+      for (int v = 0; v < kVectors; ++v) bytes[v] = bins_of(vectors_[v], scale);
       source_ += kStep;
       load(left - kStep);
 #pragma unroll

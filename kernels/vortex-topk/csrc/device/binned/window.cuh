@@ -88,20 +88,21 @@ struct Window {
   TOPK_DEVICE uint32_t offset() const { return call.offsets ? call.offsets[row] : 0; }
 };
 
-// A way that gives up has written nothing. It is `unsure` if the length may have changed, and
-// `not_short` if the longer way should try.
-enum class Outcome { written, declined, unsure, not_short };
+// A way that gives up has written nothing. It is `unsure` if the longer way should try, with the
+// length read again.
+enum class Outcome { written, declined, unsure };
 
-// The first and last bins take all that lies beyond them. `bins` is an Aim or a Plateau.
-template <class Bins>
-TOPK_DEVICE uint32_t bin_of(float score, const Bins& bins) {
-  return shift_in_bytes(0, 0, bins.scaled(score));
+// The first and last bins take all that lies beyond them. `scale` is an Aim, a Plateau or
+// Logarithmic.
+template <class Scale>
+TOPK_DEVICE uint32_t bin_of(float score, const Scale& scale) {
+  return shift_in_bytes(0, 0, scale.scaled(score));
 }
 
-template <class Bins>
-TOPK_DEVICE uint32_t bins_of(float4 v, const Bins& bins) {
-  const uint32_t upper = shift_in_bytes(0, bins.scaled(v.w), bins.scaled(v.z));
-  return shift_in_bytes(upper, bins.scaled(v.y), bins.scaled(v.x));
+template <class Scale>
+TOPK_DEVICE uint32_t bins_of(float4 v, const Scale& scale) {
+  const uint32_t upper = shift_in_bytes(0, scale.scaled(v.w), scale.scaled(v.z));
+  return shift_in_bytes(upper, scale.scaled(v.y), scale.scaled(v.x));
 }
 
 // The k-th's bin in a row.
@@ -114,12 +115,31 @@ struct alignas(16) KthBin {
 
 constexpr uint32_t kBinnedWarps = kBinnedThreads / kWarp;
 
+// A short row's winners. A byte of each array is a group of scores.
+struct ShortMarks {
+  uint32_t bitmap[kLongestShortRow / 32];
+  uint32_t counts[kLongestShortRow / 32];  // they spare the writers most of their slow bit counts
+
+  TOPK_DEVICE void set(uint32_t group, uint32_t mask) {
+    reinterpret_cast<uint8_t*>(bitmap)[group] = uint8_t(mask);
+    reinterpret_cast<uint8_t*>(counts)[group] = uint8_t(__popc(mask));
+  }
+
+  // Only the sum of a word's counts matters.
+  TOPK_DEVICE void add(uint32_t position) {
+    atomicOr(bitmap + position / 32, 1u << position % 32);
+    atomicAdd(counts + position / 32, 1);
+  }
+};
+
 struct BinnedShared {
   Finalists<kMostBinnedFinalists> finalists;
   uint32_t losers[kBinnedWarps][8];  // a bit for each candidate of a warp
   uint32_t lost[kBinnedWarps + 1];   // in earlier parts, and then by each warp
   int32_t length;
-  Aim aim;
+  alignas(16) Aim aim;
+  Bins kind;
+  uint32_t is_stale;  // whether the length has changed
   Plateau plateau;
   KthBin kth;
   uint32_t warp_counts[2][kBinnedWarps];
@@ -128,7 +148,7 @@ struct BinnedShared {
       uint32_t bins[kAimedBins];
       uint16_t totals[kMaxClusterBlocks][kAimedBins];  // each block's running totals
     };
-    uint32_t bitmap[kLongestShortRow / 32];      // of a short row's winners
+    ShortMarks marks;
     uint32_t candidates[kMostBinnedCandidates];  // positions in the part
   };
   uint4 chunks[2];  // each score's bin, and then a mask for each 16, as many as the plan says
@@ -138,7 +158,6 @@ struct BinnedShared {
     if (threadIdx.x < kAimedBins) bins[threadIdx.x] = 0;
     if (threadIdx.x < kBinnedWarps * 8) losers[threadIdx.x / 8][threadIdx.x % 8] = 0;
     if (threadIdx.x <= kBinnedWarps) lost[threadIdx.x] = 0;
-    if (threadIdx.x == 0) plateau.score = NAN;
     finalists.clear();
   }
 
