@@ -53,7 +53,7 @@ def test_every_distribution_in_long_rows(rows, n, k):
 @pytest.mark.parametrize("n", [131072, 180000])
 def test_rows_on_both_sides_of_what_a_block_can_keep(rows, n):
     scores = torch.randn(1, n, generator=torch.Generator().manual_seed(0))
-    lengths = [*range(45000, 45600, 31), *range(74000, 75200, 31), *range(163800, 164100, 31)]
+    lengths = [*range(45000, 45600, 31), *range(59400, 60000, 31), *range(163800, 164100, 31)]
     check_binned(scores.expand(len(lengths), -1), 700, lengths, rows)
 
 

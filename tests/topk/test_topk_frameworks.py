@@ -12,7 +12,7 @@ RUN = [sys.executable, "-m", "vortex_topk", "run", "--"]
 # Those that would bring another PyTorch, and the rest that the plugin loader and top-k import.
 WHEELS = {
     "sglang": (
-        "sglang==1.0.1",
+        "sglang==1.0.1 flashinfer-python==0.7.8",  # SGLang's own kernels use its CUTLASS headers
         "aiohttp apache-tvm-ffi ipython meteorjson msgspec psutil pybase64 pydantic pyzmq "
         "requests tqdm triton",
     ),

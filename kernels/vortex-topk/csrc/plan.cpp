@@ -311,9 +311,10 @@ int64_t room_for_bins(const Problem& p, const Gpu& gpu) {
   const int64_t room =
       (gpu.shared_bytes - kLeastBytesOfL1 + kBytesReservedABlock) / rows_a_multiprocessor(p, gpu) -
       kBytesReservedABlock;
-  // Longer rows are gathered, and small gathering blocks would have left them far more of L1.
-  const bool yields = p.n > scores_binned_in(room) && gather_threads(p, gpu) < kBinnedThreads;
-  return yields ? room * 2 / 3 : room;
+  if (p.rows <= gpu.multiprocessors || p.n <= scores_binned_in(room)) return room;
+  // Longer rows are gathered, and two blocks that do so need more of L1.
+  const bool has_small_blocks = gather_threads(p, gpu) < kBinnedThreads;
+  return room * (has_small_blocks ? kPercentBesideSmallGathers : kPercentBesideGathers) / 100;
 }
 
 // The rows that binning leaves are gathered, by the same blocks.

@@ -51,9 +51,7 @@ constexpr uint32_t kBinnedShareStep = 32;
 constexpr int kBinnedSharedBytes = 15248;
 
 // A block keeps a byte and a bit for each score.
-constexpr size_t binned_bytes(uint32_t scores) {
-  return scores ? kBinnedSharedBytes + scores + scores / 8 : 0;
-}
+constexpr size_t binned_bytes(uint32_t scores) { return kBinnedSharedBytes + scores + scores / 8; }
 
 // Each block of a cluster has room for two rounds of everyone's messages.
 constexpr int inbox_bytes(int parts) { return parts > 1 ? 2 * parts * kClusterMessageBytes : 0; }

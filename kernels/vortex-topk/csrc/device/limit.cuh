@@ -78,10 +78,10 @@ TOPK_DEVICE Guess guess_limit(const Problem& p, const Row<Bits>& row, Tile<Bits,
 }
 
 // The first pass over the keys below the limit. It reaches as far beyond the sample's best again,
-// or only tells a plateau from what is better.
+// or gives a plateau and the keys nearest to it a bin each.
 template <class Bits>
 TOPK_DEVICE Search search_below_limit(Guess guess, uint32_t k) {
-  if (guess.is_plateau) return {guess.limit - min(guess.limit, 2u), 0, k, 0};
+  if (guess.is_plateau) return {guess.limit - min(guess.limit, kWindowBins), 0, k, 0};
   const uint32_t base = guess.best - min(guess.best, guess.limit - guess.best);
   return search_between(base, guess.limit, k);
 }

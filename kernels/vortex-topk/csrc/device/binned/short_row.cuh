@@ -55,8 +55,9 @@ class ShortRow {
 #pragma unroll
     for (int r = 0; r < kRuns; ++r) values_[r] = __shfl_sync(kAllLanes, first, r) + lane_index();
 #pragma unroll
-    for (int i = 0; i < kGroup; ++i)
+    for (int i = 0; i < kGroup; ++i) {
       entries_[i] = finalist_of(scores_[i], threadIdx.x * kGroup + i);
+    }
 #pragma unroll
     for (int w = 0; w < 2; ++w) {
       const uint32_t* const four = bins_ + 4 * w;
