@@ -50,11 +50,12 @@ def test_every_distribution_in_long_rows(rows, n, k):
 
 
 @pytest.mark.parametrize("rows", [120, 260])
-@pytest.mark.parametrize("n", [131072, 180000])
-def test_rows_on_both_sides_of_what_a_block_can_keep(rows, n):
+@pytest.mark.parametrize(("n", "k"), [(131072, 700), (131072, 2048), (180000, 700)])
+def test_rows_on_both_sides_of_what_a_block_can_keep(rows, n, k):
     scores = torch.randn(1, n, generator=torch.Generator().manual_seed(0))
-    lengths = [*range(45000, 45600, 31), *range(59400, 60000, 31), *range(163800, 164100, 31)]
-    check_binned(scores.expand(len(lengths), -1), 700, lengths, rows)
+    edges = (45600, 59700, 74700, 163900)  # with an H100's shared memory
+    lengths = [edge + step for edge in edges for step in range(-300, 300, 31)]
+    check_binned(scores.expand(len(lengths), -1), k, lengths, rows)
 
 
 @pytest.mark.parametrize("rows", TEAMS)

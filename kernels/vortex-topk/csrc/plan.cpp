@@ -312,7 +312,8 @@ int64_t room_for_bins(const Problem& p, const Gpu& gpu) {
       (gpu.shared_bytes - kLeastBytesOfL1 + kBytesReservedABlock) / rows_a_multiprocessor(p, gpu) -
       kBytesReservedABlock;
   if (p.rows <= gpu.multiprocessors || p.n <= scores_binned_in(room)) return room;
-  // Longer rows are gathered, and two blocks that do so need more of L1.
+  if (p.n > kWidestFilledBuffer) return room;
+  // The longest rows are gathered, and two blocks that do so need more of L1.
   const bool has_small_blocks = gather_threads(p, gpu) < kBinnedThreads;
   return room * (has_small_blocks ? kPercentBesideSmallGathers : kPercentBesideGathers) / 100;
 }

@@ -29,6 +29,7 @@ constexpr int64_t kShortestAimedShare = 2048;  // of a row's own length
 constexpr int kLongestUnbinnedBuffer = 8192;
 constexpr int kLongestOfUsualCrews = 262144;  // wider clusters are slow to trade
 constexpr int kLeastBytesOfL1 = 32 << 10;     // taken from shared memory, for the loads in flight
+constexpr int kWidestFilledBuffer = 131072;   // the rows of a wider one are mostly far shorter
 constexpr int kPercentBesideGathers = 83;     // of the rest, where rows may be too long to keep
 constexpr int kPercentBesideSmallGathers = 67;
 
