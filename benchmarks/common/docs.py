@@ -8,14 +8,19 @@ if TYPE_CHECKING:  # only --update-docs needs matplotlib
     from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-BEGIN, END = "<!-- benchmark: begin -->", "<!-- benchmark: end -->"
 
 
 def update_docs(
-    sections: Mapping[str, str], figures: Mapping[str, "Figure"], folder: Path = DOCS
+    sections: Mapping[str, str],
+    figures: Mapping[str, "Figure"],
+    folder: Path = DOCS,
+    block: str = "benchmark",
 ) -> None:
-    """Replace the marked section of each page, and save each figure. Keys are paths in docs/."""
-    texts = {page: _with_section(folder / page, section) for page, section in sections.items()}
+    """Replace the marked section of each page, and save each figure. Keys are paths in docs/.
+
+    `block` is the name in the marks, for a page that several benchmarks write to.
+    """
+    texts = {page: _with_section(folder / page, block, text) for page, text in sections.items()}
     for name, figure in figures.items():
         (folder / name).parent.mkdir(exist_ok=True)
         figure.savefig(folder / name, dpi=100)
@@ -23,9 +28,10 @@ def update_docs(
         (folder / page).write_text(text, encoding="utf-8")
 
 
-def _with_section(page: Path, section: str) -> str:
-    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise SystemExit(f"{page} has no place for the results. Add the lines {BEGIN} and {END}.")
-    return f"{before}{BEGIN}\n{section}\n{END}{after}"
+def _with_section(page: Path, block: str, section: str) -> str:
+    begin, end = f"<!-- {block}: begin -->", f"<!-- {block}: end -->"
+    before, _, rest = page.read_text(encoding="utf-8").partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise SystemExit(f"{page} has no place for the results. Add the lines {begin} and {end}.")
+    return f"{before}{begin}\n{section}\n{end}{after}"
