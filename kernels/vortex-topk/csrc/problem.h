@@ -277,11 +277,15 @@ TOPK_INLINE Row<Bits> locate_row(const Problem& p, uint32_t index) {
   }
 }
 
+TOPK_INLINE uint32_t slot_in_page(uint32_t position, uint32_t page, uint32_t page_shift) {
+  return position + ((page - (position >> page_shift)) << page_shift);
+}
+
 // Where a window's score lies in the cache, or -1 if the table has no entry for it.
 template <class Bits>
 TOPK_INLINE uint32_t cache_slot(const Row<Bits>& row, uint32_t position, uint32_t page) {
   const uint32_t entry = position >> row.page_shift;
-  const uint32_t slot = position + ((page - entry) << row.page_shift);
+  const uint32_t slot = slot_in_page(position, page, row.page_shift);
   return entry < row.page_count ? slot : row.is_paged ? ~0u : position + row.offset;
 }
 

@@ -19,11 +19,7 @@ class ClusterCrew {
   TOPK_DEVICE bool is_shared() const { return is_shared_; }
 
   // By one thread.
-  TOPK_DEVICE void prepare() const {
-    kernels::init_barrier(shared_address(barriers_), 1);
-    kernels::init_barrier(shared_address(barriers_ + 1), 1);
-    kernels::publish_barriers_to_cluster();
-  }
+  TOPK_DEVICE void prepare() const { prepare_barrier_pair(barriers_); }
 
   TOPK_DEVICE void cover(const Window& window) {
     is_shared_ = window.count > window.call.longest_unshared;

@@ -11,6 +11,13 @@ namespace vortex_topk {
 TOPK_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TOPK_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
+// By one thread, before the blocks meet.
+TOPK_DEVICE void prepare_barrier_pair(uint64_t* barriers) {
+  kernels::init_barrier(shared_address(barriers), 1);
+  kernels::init_barrier(shared_address(barriers + 1), 1);
+  kernels::publish_barriers_to_cluster();
+}
+
 TOPK_DEVICE uint32_t address_in_block(const void* local, uint32_t rank) {
   uint32_t address;
   asm("mapa.shared::cluster.u32 %0, %1, %2;"
@@ -55,11 +62,7 @@ class Exchange {
   // `inboxes` has room for two rounds of `parts` messages of kClusterMessageBytes.
   TOPK_DEVICE Exchange(uint64_t* barriers, uint4* inboxes, uint32_t part, uint32_t parts)
       : barriers_(barriers), inboxes_(inboxes), part_(part), parts_(parts) {
-    if (threadIdx.x == 0) {
-      kernels::init_barrier(shared_address(barriers), 1);
-      kernels::init_barrier(shared_address(barriers + 1), 1);
-      kernels::publish_barriers_to_cluster();
-    }
+    if (threadIdx.x == 0) prepare_barrier_pair(barriers);
     cluster_arrive();
   }
 

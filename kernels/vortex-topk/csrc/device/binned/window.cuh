@@ -81,7 +81,7 @@ struct Window {
   }
 
   TOPK_DEVICE uint32_t slot_of(uint32_t position, uint32_t page) const {
-    return position + ((page - (position >> call.page_shift)) << call.page_shift);
+    return slot_in_page(position, page, call.page_shift);
   }
 
   // What is added to a position instead, where there are no pages.
