@@ -1,10 +1,9 @@
 """CPU seconds that compilers take after each kind of change, beside a cold plain build."""
 
 import argparse
-import json
 from pathlib import Path
 
-from common.command import read_results
+from common.command import read_results, writable_file, write_results
 from compile_cache import measure, report
 
 if __name__ == "__main__":
@@ -19,7 +18,7 @@ if __name__ == "__main__":
     )
     modes.add_argument("--update-docs", metavar="JSON", type=Path, help="from earlier results")
     parser.add_argument("--package", action="append", help="NAME==VERSION, or one of our kernels")
-    parser.add_argument("--json", type=Path, default=Path("compile-cache.json"))
+    parser.add_argument("--json", type=writable_file, default="compile-cache.json")
     options = parser.parse_args()
     if options.update_docs:
         report.update(read_results(options.update_docs))
@@ -27,5 +26,5 @@ if __name__ == "__main__":
         results = {}
         for package in options.package or measure.PACKAGES:
             results[package] = measure.changes(package, *options.pythons)
-            options.json.write_text(json.dumps(results, indent=1) + "\n")
+            write_results(options.json, results)
         print(report.table(results))

@@ -34,7 +34,7 @@ def main(benchmark: Benchmark) -> None:
     else:
         results = benchmark.measure(options.peers)
         if options.json:
-            options.json.write_text(json.dumps(results, indent=1) + "\n")
+            write_results(options.json, results)
         else:
             print(json.dumps(results))
         print(benchmark.markdown(results))
@@ -48,6 +48,22 @@ def read_results(path: Path) -> Results:
     return results
 
 
+def write_results(path: Path, results: Results) -> None:
+    path.write_text(json.dumps(results, indent=1) + "\n")
+
+
+def writable_file(name: str) -> Path:
+    """The type of --json, which is checked before minutes of measuring."""
+    path = Path(name)
+    if path.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} is a folder. Name a file.")
+    if not (path.parent.is_dir() and os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise argparse.ArgumentTypeError(
+            f"{path} is read-only, or its folder is missing or read-only. Name another file."
+        )
+    return path
+
+
 def _parse_arguments(benchmark: Benchmark) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=benchmark.description)
     parser.add_argument(
@@ -56,7 +72,9 @@ def _parse_arguments(benchmark: Benchmark) -> argparse.Namespace:
         default=benchmark.peers,
         help="the folder that caches the peers; missing ones are fetched with pip",
     )
-    parser.add_argument("--json", type=Path, help="write the results here, and not to stdout")
+    parser.add_argument(
+        "--json", type=writable_file, help="write the results here, and not to stdout"
+    )
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument(
         "--build-peers", metavar="CAPABILITY", help="only prepare the peers, for a GPU such as 9.0"
@@ -67,7 +85,4 @@ def _parse_arguments(benchmark: Benchmark) -> argparse.Namespace:
     parser.set_defaults(mode=None)
     for flag, (text, action) in benchmark.modes.items():
         modes.add_argument(flag, dest="mode", action="store_const", const=action, help=text)
-    options = parser.parse_args()
-    if options.json and not os.access(options.json.parent, os.W_OK):  # before minutes of measuring
-        parser.error(f"cannot write {options.json}: its folder is missing or read-only")
-    return options
+    return parser.parse_args()

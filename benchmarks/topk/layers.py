@@ -1,14 +1,13 @@
 """What the benchmarks of whole DeepSeek V3.2 indexer layers share, whatever the framework."""
 
 import argparse
-import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 import torch
-from common.command import read_results
+from common.command import read_results, writable_file, write_results
 from common.docs import update_docs
 from common.tables import markdown_table
 from common.timing import graph_microseconds
@@ -104,7 +103,7 @@ def table(records: list[Record]) -> str:
 def main(description: str, framework: str, measure: Callable[[], list[Record]]) -> None:
     parser = argparse.ArgumentParser(description=description)
     modes = parser.add_mutually_exclusive_group(required=True)
-    modes.add_argument("--json", type=Path, help="measure, and write the results here")
+    modes.add_argument("--json", type=writable_file, help="measure, and write the results here")
     modes.add_argument(
         "--update-docs", metavar="JSON", type=Path, help="only put earlier results into docs/"
     )
@@ -118,5 +117,4 @@ def main(description: str, framework: str, measure: Callable[[], list[Record]]) 
         return
     records = measure()
     print(table(records))
-    results = {"gpu": torch.cuda.get_device_name(), framework: records}
-    options.json.write_text(json.dumps(results, indent=1) + "\n")
+    write_results(options.json, {"gpu": torch.cuda.get_device_name(), framework: records})
