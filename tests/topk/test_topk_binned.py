@@ -26,7 +26,9 @@ def check_binned(scores, k, lengths, rows):
         assert {"binned", "short"} <= _ways.of_last_call()
 
 
-@pytest.mark.parametrize(("rows", "n"), [(1, 300000), (9, 40004), (64, 163840), (30, 8200)])
+@pytest.mark.parametrize(
+    ("rows", "n"), [(1, 163840), (1, 300000), (9, 40004), (64, 163840), (30, 8200)]
+)
 @pytest.mark.parametrize("k", [1, 512, 2048])
 def test_every_distribution_at_the_edges_of_the_short_way(rows, n, k):
     scores = make_scores(len(DISTRIBUTIONS), n, torch.float32)
@@ -55,6 +57,7 @@ def test_rows_on_both_sides_of_what_a_block_can_keep(rows, n, k):
     scores = torch.randn(1, n, generator=torch.Generator().manual_seed(0))
     edges = (45600, 59700, 74700, 163900)  # with an H100's shared memory
     lengths = [edge + step for edge in edges for step in range(-300, 300, 31)]
+    lengths += [*range(74000, 75200, 31), *range(163800, 164100, 31)]
     check_binned(scores.expand(len(lengths), -1), k, lengths, rows)
 
 
@@ -93,6 +96,7 @@ def test_the_kth_is_first_last_or_amid_the_ties_of_its_bin(rows, n, finalists):
 def test_winners_that_lie_together(rows, n):
     k, generator = 2048, torch.Generator().manual_seed(0)
     runs = [(0, k), (n - k, k), (n // 2 - 700, 1500), (n // 8 - 1, 40), (n - 17, 17)]
+    runs += [(8191, 40)] if n > 8192 else []
     scores = torch.randn(len(runs), n, generator=generator)
     for row, (start, length) in zip(scores, runs, strict=True):
         row[start : start + length] += 6
