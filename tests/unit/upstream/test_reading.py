@@ -170,6 +170,15 @@ def test_a_package_may_compile_at_run_time(new, archtable, tmp_path):
     assert "### op\n\nIt compiles its kernels" in (tmp_path / "docs/support.md").read_text()
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_while_it_writes_leaves_the_row_and_the_recipe(new, archtable, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("archtable.files.flush", lambda _: signal.raise_signal(signal.SIGINT))
